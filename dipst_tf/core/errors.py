@@ -9,7 +9,7 @@ class DipstError(Exception):
     Attributes:
         message: The text, with its options as data.
         code: Identifies the condition, or is None.
-        parameter: The first option that the message names, or None.
+        parameter: The option or input that was refused. By default, the first option that the message names.
         value: The value that was refused, or None.
     """
 
@@ -18,11 +18,13 @@ class DipstError(Exception):
         *cause: MessagePart,
         hint: tuple[MessagePart, ...] = (),
         code: str | None = None,
+        parameter: str | None = None,
         value: object = None,
     ) -> None:
         self.message = Message(*cause, hint=hint, code=code)
         self.code, self.value = code, value
-        self.parameter = next((part.name for part in (*cause, *hint) if isinstance(part, Option)), None)
+        option_names = (part.name for part in (*cause, *hint) if isinstance(part, Option))
+        self.parameter = parameter or next(option_names, None)
         super().__init__(str(self.message))
 
 
