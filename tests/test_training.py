@@ -17,10 +17,11 @@ from conftest import ROOT, TINY_GAN, find_free_port, make_hole_mask, make_test_i
 
 import dipst_tf
 from dipst_tf import training
+from dipst_tf.core import duration
 from dipst_tf.core.runtime import keras, read_cpu_flags, tf
 from dipst_tf.networks.generator import load_generator
 from dipst_tf.networks.weights import find_generator
-from dipst_tf.training import duration, trainer
+from dipst_tf.training import trainer
 from dipst_tf.training.config import load_training_config
 from dipst_tf.training.optimizers import build_optimizer
 from dipst_tf.training.validation import Validation
@@ -179,7 +180,7 @@ def test_the_duration_is_estimated_once_and_without_the_first_step(monkeypatch, 
     clock = itertools.count(100, 9)
     monkeypatch.setattr(duration, "time", mock.Mock(perf_counter=lambda: next(clock)))
     monkeypatch.setattr(duration, "log", logging.getLogger("duration"))
-    estimator = duration.DurationEstimator(11_700)
+    estimator = duration.DurationEstimator(11_700, "validation")
     with caplog.at_level(logging.INFO):
         for _ in range(10):
             estimator.record_step()

@@ -9,6 +9,7 @@ from pathlib import Path
 from tensorboard.summary import Writer
 
 from dipst_tf.core.backend import USES_JAX, resolve_precision
+from dipst_tf.core.duration import DurationEstimator, format_duration
 from dipst_tf.core.errors import DivergedError, InputError
 from dipst_tf.core.messages import Option
 from dipst_tf.core.progress import ProgressCallback
@@ -19,7 +20,6 @@ from dipst_tf.training import checkpoints
 from dipst_tf.training.base_trainer import BaseTrainer
 from dipst_tf.training.config import TrainingConfig
 from dipst_tf.training.dataset import DatasetSplit
-from dipst_tf.training.duration import DurationEstimator, format_duration
 from dipst_tf.training.examples import TrainingExamples
 from dipst_tf.training.run_directory import CHECKPOINT_FILE, LATEST_GENERATOR_FILE, lock_run_directory
 from dipst_tf.training.validation import Validation, load_validation_batches
@@ -64,7 +64,7 @@ def run_training(
             )
             if not (run_directory / CHECKPOINT_FILE).exists():
                 manager.save_checkpoint(0, last_step)
-        estimator = DurationEstimator(last_step - first_step)
+        estimator = DurationEstimator(last_step - first_step, "validation")
         while step < last_step:
             for scalars in trainer.run_steps(
                 min(last_step - step, config.checkpoint_every - step % config.checkpoint_every)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from dipst_tf.core.backend import USES_JAX, Tensor, keras, ops, resolve_precision
+from dipst_tf.core.duration import DurationEstimator
 from dipst_tf.networks.detector import build_craquelure_network, build_detector, load_weights, save_weights
 from dipst_tf.networks.detector_input import build_detector_input
 from dipst_tf.networks.weights import DETECTOR
@@ -14,7 +15,6 @@ from dipst_tf.training import checkpoints
 from dipst_tf.training.base_trainer import Scalars
 from dipst_tf.training.detector.craquelure import sample_craquelure_example
 from dipst_tf.training.detector.synthetic import SyntheticDataset
-from dipst_tf.training.duration import DurationEstimator
 
 if USES_JAX:
     from dipst_tf.training import jax_backend as backend
@@ -111,7 +111,7 @@ def _train_network(
     images, targets, weights = map(np.stack, zip(*examples, strict=True))
     run_steps = backend.compile_train_step(run_step, [*network.weights, *optimizer.variables])
     predict = backend.compile_predictor(network)
-    estimator = DurationEstimator(steps - step_count)
+    estimator = DurationEstimator(steps - step_count, "validation")
     while step_count < steps:
         objectives = []
         for scalars in run_steps(islice(batches, min(_CHECKPOINT_INTERVAL, steps - step_count))):

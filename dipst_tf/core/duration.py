@@ -1,4 +1,4 @@
-"""Estimates how long a training run will take."""
+"""Estimates how long a loop of equal steps will take."""
 
 import logging
 import statistics
@@ -17,10 +17,16 @@ def format_duration(seconds: float) -> str:
 
 
 class DurationEstimator:
-    """Logs the expected duration of `step_count` steps once, after timing the first few."""
+    """Logs the expected duration of `step_count` steps once, after timing the first few.
 
-    def __init__(self, step_count: int) -> None:
+    Args:
+        step_count: The steps that remain, which for a resumed run are fewer than its total.
+        untimed_work: Names work between the steps that the estimate leaves out, such as "validation".
+    """
+
+    def __init__(self, step_count: int, untimed_work: str | None = None) -> None:
         self._step_count = step_count
+        self._suffix = f", plus {untimed_work}" if untimed_work else ""
         self._previous_time: float | None = None  # the first step compiles, so it is not timed
         self._samples: list[float] = []
         self._has_logged = False
@@ -28,7 +34,7 @@ class DurationEstimator:
         self._completed_count = 0
 
     def estimate_remaining_seconds(self) -> float:
-        """Extrapolate the time so far, validation included, to the remaining steps."""
+        """Extrapolate the time so far, untimed work included, to the remaining steps."""
         elapsed_seconds = time.perf_counter() - self._start_time
         return elapsed_seconds * (self._step_count - self._completed_count) / max(self._completed_count, 1)
 
@@ -45,9 +51,10 @@ class DurationEstimator:
         if len(self._samples) >= sample_count or sum(self._samples) >= _SAMPLE_SECONDS:
             step_seconds = statistics.median(self._samples)
             log.info(
-                "The %d steps will take about %s at %.2g s a step, plus validation.",
+                "The %d steps will take about %s at %.2g s a step%s.",
                 self._step_count,
                 format_duration(self._step_count * step_seconds),
                 step_seconds,
+                self._suffix,
             )
             self._has_logged = True
