@@ -269,3 +269,16 @@ def test_heic_without_its_optional_decoder_names_it(monkeypatch):
 def test_a_list_is_not_an_image():
     with pytest.raises(InputError, match="painting has type list"):
         dipst_tf.restore(PAINTING.tolist(), HOLE_MASK)
+
+
+@pytest.mark.parametrize(
+    ("photometric", "white"),
+    [
+        ("icclab", np.uint16([0xFF00, 0x8000, 0x8000])),
+        ("icclab", np.uint8([255, 128, 128])),
+        ("cielab", np.uint16([0xFFFF, 0, 0])),
+    ],
+)
+def test_the_white_of_each_lab_encoding_is_white(photometric, white, tmp_path):
+    tifffile.imwrite(tmp_path / "lab.tif", np.tile(white, (8, 8, 1)), photometric=photometric)
+    assert read_image(tmp_path / "lab.tif", "painting").pixels.min() > 65500

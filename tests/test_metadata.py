@@ -9,6 +9,7 @@ from conftest import make_hole_mask, make_test_image
 from PIL import ExifTags, Image, PngImagePlugin
 
 import dipst_tf
+from dipst_tf.imaging.files import read_image
 
 Tag, IFD = ExifTags.Base, ExifTags.IFD
 PAINTING = make_test_image(45, 67)
@@ -119,3 +120,44 @@ def test_a_png_may_hold_a_large_profile_and_a_large_text(files):
     Image.fromarray(PAINTING).save("in.png", icc_profile=bytes(2**21), pnginfo=text)
     dipst_tf.restore("in.png", HOLE_MASK, method="tv").save("o.png")
     assert restore_and_open("o.png", "o.tif").info["icc_profile"] == bytes(2**21)
+
+
+GEOTIFF_TAGS = {
+    33550: ("d", (0.5, 0.5, 0.0)),
+    33922: ("d", (0.0, 0.0, 0.0, 440720.25, 3751320.0, 0.0)),
+    34735: ("H", (1, 1, 0, 1, 3072, 0, 1, 32611)),
+    34736: ("d", (6378137.0, 298.257223563)),
+    34737: ("s", "WGS 84|"),
+    42113: ("s", "0"),
+}
+
+
+@pytest.mark.parametrize(("byte_order", "orientation"), [("<", 1), (">", 1), ("<", 3)])
+def test_a_georeference_is_kept_unless_the_pixels_are_turned(byte_order, orientation, files):
+    tags = [(code, dtype, len(value), value) for code, (dtype, value) in GEOTIFF_TAGS.items()]
+    tifffile.imwrite(
+        "in.tif", make_test_image(45, 67), byteorder=byte_order, extratags=[*tags, (274, "H", 1, orientation)]
+    )
+    dipst_tf.restore("in.tif", "mask.png", method="tv").save("out.tif")
+    with tifffile.TiffFile("out.tif") as tiff:
+        saved = {tag.code: tag.value for tag in tiff.pages[0].tags if tag.code in GEOTIFF_TAGS}
+    assert saved == (
+        {code: value for code, (_, value) in GEOTIFF_TAGS.items()} if orientation == 1 else {42113: "0"}
+    )
+
+
+@pytest.mark.parametrize(("box_types", "expected"), [([b"resd"], (300, 600)), ([b"resd", b"resc"], (150, 150))])
+def test_a_jp2_has_its_capture_or_else_its_display_resolution(box_types, expected, tmp_path):
+    def make_box(box_type, body):
+        return (len(body) + 8).to_bytes(4) + box_type + body
+
+    fields = {b"resd": (600, 254, 30000, 254, 4, 2), b"resc": (150, 254, 150, 254, 4, 4)}  # vertical first
+    resolution = make_box(
+        b"res ", b"".join(make_box(key, struct.pack(">4H2b", *fields[key])) for key in box_types)
+    )
+    Image.fromarray(make_test_image(45, 67)).save(path := tmp_path / "scan.jp2")
+    content = path.read_bytes()
+    start = content.index(b"jp2h") - 4
+    end = start + int.from_bytes(content[start : start + 4])
+    path.write_bytes(content[:start] + make_box(b"jp2h", content[start + 8 : end] + resolution) + content[end:])
+    assert read_image(path, "painting").metadata.dpi == pytest.approx(expected)

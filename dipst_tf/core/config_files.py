@@ -42,7 +42,10 @@ class Config(pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=Fals
         for key in values:
             if key not in cls.model_fields:
                 raise InputError(
-                    f"Unknown setting {key!r} for {config_name}. {suggest_choice(key, cls.model_fields)}"
+                    f"Unknown setting {key!r} for {config_name}. {suggest_choice(key, cls.model_fields)}",
+                    code="setting_unknown",
+                    parameter=str(key),
+                    value=values[key],
                 )
         try:
             return cls.model_validate(values)
@@ -50,7 +53,12 @@ class Config(pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=Fals
             problem = error.errors()[0]
             key = str(problem["loc"][0])
             reason = problem["msg"].removeprefix("Value error, ")
-            raise InputError(f"Setting {key} cannot be {reprlib.repr(values[key])}: {reason}.") from error
+            raise InputError(
+                f"Setting {key} cannot be {reprlib.repr(values[key])}: {reason}.",
+                code="invalid_value",
+                parameter=key,
+                value=values[key],
+            ) from error
 
 
 def read_shipped_config(name: str) -> dict[str, Any]:
@@ -65,7 +73,10 @@ def read_config(config: str | os.PathLike[str] | None, overrides: Mapping[str, A
     if base := values.pop("base", None):
         if str(base) not in _list_shipped_configs():
             raise InputError(
-                f"The base {base} is not a shipped recipe. {suggest_choice(base, _list_shipped_configs())}"
+                f"The base {base} is not a shipped recipe. {suggest_choice(base, _list_shipped_configs())}",
+                code="config_not_found",
+                parameter="base",
+                value=base,
             )
         return read_config(_list_shipped_configs()[base], values)
     return values
@@ -75,11 +86,19 @@ def check_version(version: object, max_version: int, source_name: str) -> None:
     """Refuse a stored format `version` outside 1 to `max_version`. The spellings 1, 1.0 and "1" are equal."""
     if not (match := re.fullmatch(r"(\d{1,9})(\.0*)?", str(version).strip())) or not int(match[1]):
         raise InputError(
-            f"{source_name} has version {reprlib.repr(version)}, which is none. This release writes {max_version}."
+            f"{source_name} has version {reprlib.repr(version)}, which is not a positive integer. "
+            f"This release writes {max_version}.",
+            code="version_invalid",
+            parameter="version",
+            value=version,
         )
     if int(match[1]) > max_version:
         raise InputError(
-            f"{source_name} is in format {match[1]}, and this release reads up to {max_version}. Upgrade dipst-tf."
+            f"{source_name} is in format {match[1]}, and this release reads up to {max_version}. "
+            "Upgrade dipst-tf.",
+            code="version_unsupported",
+            parameter="version",
+            value=version,
         )
 
 
@@ -89,8 +108,13 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
     for assignment in assignments:
         key, equals, value = assignment.partition("=")
         if not equals:
-            raise InputError(f"--set takes KEY=VALUE, not {assignment!r}.")
-        overrides[key.strip()] = _parse_yaml(value, f"--set {key.strip()}")
+            raise InputError(
+                f"--set takes KEY=VALUE, not {assignment!r}.",
+                code="invalid_value",
+                parameter="overrides",
+                value=assignment,
+            )
+        overrides[key.strip()] = _parse_yaml(value, f"--set {key.strip()}", "overrides", assignment)
     return overrides
 
 
@@ -106,18 +130,25 @@ def _find_config_file(config: str | os.PathLike[str]) -> Path:
     shipped_configs = _list_shipped_configs()
     if name not in shipped_configs:
         raise InputError(
-            f"Config {config} is neither a file nor a recipe. {suggest_choice(name, shipped_configs)}"
+            f"Config {config} is neither a file nor a recipe. {suggest_choice(name, shipped_configs)}",
+            code="config_not_found",
+            parameter="config",
+            value=config,
         )
     return shipped_configs[name]
 
 
 def _read_config_file(path: Path) -> dict[str, Any]:
     try:
-        values = _parse_yaml(_read_bounded(path), str(path))
+        values = _parse_yaml(_read_bounded(path), str(path), "config", path)
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+        raise InputError(
+            f"Cannot read {path}: {error.strerror}.", code="file_unreadable", parameter="config", value=path
+        ) from error
     if not isinstance(values, dict):
-        raise InputError(f"{path} must hold `key: value` lines.")
+        raise InputError(
+            f"{path} must hold `key: value` lines.", code="config_invalid", parameter="config", value=path
+        )
     return values
 
 
@@ -126,9 +157,15 @@ def _read_bounded(path: Path) -> bytes:
         return file.read(_MAX_BYTES + 1)
 
 
-def _parse_yaml(text: str | bytes, source: str) -> Any:
+def _parse_yaml(text: str | bytes, source: str, parameter: str, value: object) -> Any:
+    """Parse `text`. Errors call it `source`, and carry `parameter` and `value`."""
     if len(text) > _MAX_BYTES:
-        raise InputError(f"{source} is over {_MAX_BYTES >> 10} kB, which no config is.")
+        raise InputError(
+            f"{source} is over {_MAX_BYTES >> 10} kB, the limit for a config.",
+            code="config_invalid",
+            parameter=parameter,
+            value=value,
+        )
     try:
         depth = alias_count = 0
         for event in yaml.parse(text):  # before anything is built, since each alias can multiply the size
@@ -140,7 +177,12 @@ def _parse_yaml(text: str | bytes, source: str) -> Any:
                 )
         return yaml.safe_load(text)
     except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:  # the last three from dates and tags
-        raise InputError(f"{source} is not valid YAML: {' '.join(str(error).split())}") from error
+        raise InputError(
+            f"{source} is not valid YAML: {' '.join(str(error).split())}",
+            code="config_invalid",
+            parameter=parameter,
+            value=value,
+        ) from error
 
 
 def suggest_choice(word: object, choices: Iterable[str]) -> str:

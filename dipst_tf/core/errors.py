@@ -1,5 +1,7 @@
 """The errors that users are expected to read."""
 
+from pathlib import Path
+
 from dipst_tf.core.messages import Message, MessagePart, Option
 
 
@@ -43,11 +45,20 @@ def make_value_error(parameter: str, value: object, requirement: str) -> InputEr
     )
 
 
-def make_inapplicable_error(parameter: str, reason: str) -> InputError:
+def make_inapplicable_error(parameter: str, reason: str, value: object = None) -> InputError:
     """Return the error for an option that would have no effect."""
     return InputError(
-        Option(parameter), f" cannot apply: {reason}.", hint=("Leave it out.",), code="option_inapplicable"
+        Option(parameter),
+        f" cannot apply: {reason}.",
+        hint=("Leave it out.",),
+        code="option_inapplicable",
+        value=value,
     )
+
+
+def make_output_error(path: Path, text: str, code: str) -> InputError:
+    """Return the error for an output `path` that cannot be written."""
+    return InputError(text, code=code, parameter="output", value=path)
 
 
 def describe_error(error: Exception) -> Message:

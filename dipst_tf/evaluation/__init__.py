@@ -67,7 +67,12 @@ def style_distances(
 ) -> np.ndarray:
     """Return the matrix (N, N) of the paper's style loss between paintings, on 512 x 512 central crops."""
     if len(paintings) < 2:
-        raise InputError(f"A style distance needs at least 2 paintings, got {len(paintings)}.")
+        raise InputError(
+            f"A style distance needs at least 2 paintings, got {len(paintings)}.",
+            code="too_few_paintings",
+            parameter="paintings",
+            value=len(paintings),
+        )
     images = [read_painting(source, "painting", _PAPER_SIZE) for source in paintings]
     from dipst_tf.methods.style import compute_style_grams
     from dipst_tf.networks.vgg import compute_style_distance, load_vgg_features

@@ -45,7 +45,12 @@ def load_compared_settings(
     sources = {method: (method, None) for method in methods or (() if configs else _DEFAULT_METHODS)}
     for config in configs:
         if Path(config).stem in sources:
-            raise InputError(f"Two recipes would both be called {Path(config).stem}. Rename {config}.")
+            raise InputError(
+                f"Two recipes would both be called {Path(config).stem}. Rename {config}.",
+                code="name_duplicated",
+                parameter="config",
+                value=config,
+            )
         sources[Path(config).stem] = (None, config)
     keys = {name: load_settings(*source).model_dump().keys() for name, source in sources.items()}
     # A key that no config has is passed to all of them, which raises the usual error.
@@ -64,7 +69,10 @@ def find_cases(directory: Path) -> dict[str, tuple[Path, Path]]:
     for subdirectory in (paintings, masks):
         if not subdirectory.is_dir() or not find_images(subdirectory):
             raise InputError(
-                f"There are no images in {subdirectory}. The directory must hold paintings/ and masks/."
+                f"There are no images in {subdirectory}. The directory must hold paintings/ and masks/.",
+                code="data_missing",
+                parameter="directory",
+                value=directory,
             )
     mask_names = find_images(masks)
     mask_index = FilenameIndex(masks, mask_names)
@@ -72,10 +80,20 @@ def find_cases(directory: Path) -> dict[str, tuple[Path, Path]]:
     for name in find_images(paintings):
         if mask := mask_index.find_match(name):
             if (case := Path(name).with_suffix("").as_posix()) in cases:
-                raise InputError(f"Two paintings in {paintings} are called {case}. Remove one.")
+                raise InputError(
+                    f"Two paintings in {paintings} are called {case}. Remove one.",
+                    code="name_duplicated",
+                    parameter="directory",
+                    value=paintings / name,
+                )
             cases[case] = paintings / name, mask
     if orphans := {masks / name for name in mask_names} - {mask for _, mask in cases.values()}:
-        raise InputError(f"The mask {min(orphans)} has no painting of that name in {paintings}.")
+        raise InputError(
+            f"The mask {min(orphans)} has no painting of that name in {paintings}.",
+            code="mask_unpaired",
+            parameter="directory",
+            value=min(orphans),
+        )
     return cases
 
 

@@ -26,7 +26,11 @@ def compute_scores(result: np.ndarray, truth: np.ndarray, hole_mask: np.ndarray)
     """
     frame = Box(0, 0, *hole_mask.shape)
     if min(hole_mask.shape) < _SSIM_WINDOW or not hole_mask.any():
-        raise InputError(f"Scoring needs some loss, in an image at least {_SSIM_WINDOW} pixels a side.")
+        raise InputError(
+            f"Scoring needs some loss, in an image at least {_SSIM_WINDOW} pixels a side.",
+            code="nothing_to_score",
+            parameter="mask",
+        )
     totals = np.zeros(6)
     for box, _ in find_masked_tiles(hole_mask, _TILE_SIZE):
         if box != frame:  # a large scan's holes are mostly far smaller than a tile

@@ -49,6 +49,8 @@ class Tags(NamedTuple):
     main: dict[int, Entry]
     nested: dict[int, dict[int, Entry]]
     """The camera's and the GPS directory, by the tag that points to each."""
+    truncated_codes: frozenset[int] = frozenset()
+    """The tags whose values lie past the end of the file."""
 
     def get_number(self, code: int) -> float | None:
         """Return the first value of the main directory's tag `code`, or None if it is absent."""
@@ -82,9 +84,10 @@ class _Layout(NamedTuple):
 def read_tags(file: BinaryIO, start: int | None = None) -> Tags:
     """Read the directory at `start`, or the first, of a TIFF file or an EXIF block.
 
-    Truncated entries are skipped.
+    Truncated entries are skipped, and listed in `truncated_codes`.
     """
     layout, end = _Layout.from_file(file), file.seek(0, io.SEEK_END)
+    truncated_codes = set()
 
     def read_bytes(offset: int, length: int) -> bytes:
         if offset + length > end or length > _MAX_BYTES:
@@ -108,12 +111,13 @@ def read_tags(file: BinaryIO, start: int | None = None) -> Tags:
                 if code == Tag.UserComment and data.startswith(b"UNICODE\0") and layout.byte_order == ">":
                     data = data[:8] + data[8:].decode("utf-16-be", "replace").encode("utf-16-le")
                 entries[code] = Entry(field_type, data)
+            elif length > len(field) and layout.offset.unpack(field)[0] + length > end:
+                truncated_codes.add(code)
         return entries
 
     main = read_directory(read_number(layout.offset.size, layout.offset) if start is None else start)
-    return Tags(
-        main, {code: read_directory(int(main.pop(code).numbers[0])) for code in _NESTED_TAGS if code in main}
-    )
+    nested = {int(code): read_directory(int(main.pop(code).numbers[0])) for code in _NESTED_TAGS if code in main}
+    return Tags(main, nested, frozenset(truncated_codes))
 
 
 def append_tags(file: BinaryIO, tags: Tags) -> None:

@@ -7,15 +7,15 @@ import os
 import re
 import tempfile
 import warnings
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 from PIL import Image
 
-from dipst_tf.core.atomic import write_atomically
-from dipst_tf.core.errors import DipstError, InputError
+from dipst_tf.core.atomic import recover_batch, write_atomically
+from dipst_tf.core.errors import DipstError, InputError, make_output_error
 from dipst_tf.core.messages import Option
 from dipst_tf.imaging.formats import isobmff, pillow, png, psd, tiff
 from dipst_tf.imaging.image_data import ALPHA, ImageData, UnsupportedFormatError, make_camera_raw_error
@@ -42,6 +42,15 @@ _WRITERS = {".png": png.write_png, ".tif": tiff.write_tiff, ".tiff": tiff.write_
 _JPEG_SUFFIXES = (".jpg", ".jpeg")
 _MAX_DTYPES: dict[str, type[np.unsignedinteger]] = {".png": np.uint16, ".webp": np.uint8}
 _MAX_WEBP_SIDE_PIXELS = 16383
+_PARAMETERS_BY_ROLE = {
+    "scan": "painting",
+    "style image": "style",
+    "earlier result": "after",
+    "examples layer": "examples",
+    "exclusion mask": "exclude",
+    "region mask": "within",
+    "source mask": "source",
+}
 
 
 def get_lossless_path(path: Path) -> Path:
@@ -61,47 +70,86 @@ def read_image(source: ImageSource, role: str) -> ImageData:
     """Read an image of uint8, uint16 or floats. `role` names it in error messages."""
     image = read_raw_image(source, role)
     if image.pixels.dtype not in (np.uint8, np.uint16) and image.pixels.dtype.kind != "f":
-        raise InputError(f"The {image.name} has type {image.pixels.dtype}. Give uint8, uint16, or floats.")
+        raise image.make_error(
+            f"The {image.name} has type {image.pixels.dtype}. Give uint8, uint16, or floats.",
+            code="dtype_unsupported",
+        )
     return image
 
 
-def read_raw_image(source: ImageSource, role: str) -> ImageData:
-    """Read an image of any numeric dtype, as a mask may have. An array is (H, W) or (H, W, 1 to 4)."""
-    if isinstance(source, np.ndarray):
-        pixels = source[..., None] if source.ndim == 2 else source
-        if pixels.ndim != 3 or pixels.shape[2] > 4 or not pixels.size or pixels.dtype.kind not in "buif":
-            raise InputError(
-                f"The {role} has shape {source.shape}. Give numbers, H x W or H x W x 1 to 4 channels."
-            )
-        # Pillow's boolean arrays store True as the byte 255, which OpenCV would take as a number.
-        return ImageData(pixels.view(np.uint8) > 0 if pixels.dtype == bool else pixels, role)
+def read_raw_image(source: ImageSource, role: str, parameter: str | None = None) -> ImageData:
+    """Read an image of any numeric dtype, as a mask may have. An array is (H, W) or (H, W, 1 to 4).
+
+    `parameter` is the one that errors name. By default it follows from `role`.
+    """
+    parameter = parameter or _PARAMETERS_BY_ROLE.get(role, role)
+    path = Path(source) if isinstance(source, str | os.PathLike) else None
+    try:
+        image = _wrap_array(source, role) if isinstance(source, np.ndarray) else _decode_source(source, role)
+    except InputError as error:
+        error.parameter, error.value = parameter, path or error.value
+        raise
+    return dataclasses.replace(image, parameter=parameter, path=path)
+
+
+def _wrap_array(array: np.ndarray, role: str) -> ImageData:
+    pixels = array[..., None] if array.ndim == 2 else array
+    if pixels.ndim != 3 or pixels.shape[2] > 4 or not pixels.size or pixels.dtype.kind not in "buif":
+        raise InputError(
+            f"The {role} has shape {array.shape} and type {array.dtype}. "
+            "Give numbers, H x W or H x W x 1 to 4 channels.",
+            code="array_unsupported",
+            value=array.shape,
+        )
+    # Pillow's boolean arrays store True as the byte 255, which OpenCV would take as a number.
+    return ImageData(pixels.view(np.uint8) > 0 if pixels.dtype == bool else pixels, role)
+
+
+def _decode_source(source: object, role: str) -> ImageData:
     if isinstance(source, Image.Image):
-        return pillow.from_image(source, role)
+        with _translate_decoder_errors(role):  # Pillow decodes an opened file only now
+            return pillow.from_image(source, role)
     if not isinstance(source, str | os.PathLike):
         raise InputError(
-            f"The {role} has type {type(source).__name__}. Give a path, a PIL image or a NumPy array."
+            f"The {role} has type {type(source).__name__}. Give a path, a PIL image or a NumPy array.",
+            code="invalid_type",
+            value=type(source).__name__,
         )
     name = f"{role} {os.fspath(source)}"
     if Path(source).suffix.lower() in _RAW_SUFFIXES:
         raise make_camera_raw_error(name)
+    with (
+        _translate_decoder_errors(name),
+        Path(source).open("rb") as file,
+        warnings.catch_warnings(action="ignore"),  # about corrupt EXIF
+    ):
+        for signature, reader in _READERS.items():
+            if re.match(signature, file.peek(64)[:64], re.DOTALL):
+                return reader(file, name)
+    raise InputError(
+        f"The {name} is not a TIFF, PNG, PSD, JPEG, JPEG 2000, AVIF, HEIC, WebP, BMP or GIF file.",
+        code="format_unsupported",
+    )
+
+
+@contextlib.contextmanager
+def _translate_decoder_errors(name: str) -> Iterator[None]:
+    """Raise any failure to decode the image `name` as an error of one line."""
     try:
-        with (
-            Path(source).open("rb") as file,
-            warnings.catch_warnings(action="ignore"),
-        ):  # warnings about corrupt EXIF
-            for signature, reader in _READERS.items():
-                if re.match(signature, file.peek(64)[:64], re.DOTALL):
-                    return reader(file, name)
+        yield
     except InputError:
         raise
     except UnsupportedFormatError as error:
-        raise InputError(f"Cannot read the {name}: {error}.") from error
+        raise InputError(f"Cannot read the {name}: {error}.", code="format_unsupported") from error
     except MemoryError as error:
-        raise DipstError(f"Memory ran out while reading the {name}. Close other programs, or crop it.") from error
+        raise DipstError(
+            f"Memory ran out while reading the {name}. Close other programs, or crop it.", code="out_of_memory"
+        ) from error
     except Exception as error:  # each codec fails in its own way on a damaged file
-        cause = getattr(error, "strerror", None) or f"it is damaged ({' '.join(str(error).split())})"
-        raise InputError(f"Cannot read the {name}: {cause}.") from error
-    raise InputError(f"The {name} is not a TIFF, PNG, PSD, JPEG, JPEG 2000, AVIF, HEIC, WebP, BMP or GIF file.")
+        if reason := getattr(error, "strerror", None):
+            raise InputError(f"Cannot read the {name}: {reason}.", code="file_unreadable") from error
+        reason = " ".join(str(error).split())
+        raise InputError(f"Cannot read the {name}: it is damaged ({reason}).", code="file_damaged") from error
 
 
 def get_file_ids(sources: Iterable[object]) -> frozenset[tuple[int, int]]:
@@ -111,14 +159,22 @@ def get_file_ids(sources: Iterable[object]) -> frozenset[tuple[int, int]]:
 
 
 def check_output(path: Path, input_ids: Container[tuple[int, int]] = (), *, force: bool) -> None:
-    """Refuse a `path` that is not writable, is among `input_ids`, or exists without `force`."""
+    """Refuse a `path` that is not writable, is among `input_ids`, or exists without `force`.
+
+    A save to `path` that was killed is undone first, so that its partial outputs refuse nothing.
+    """
+    recover_batch(path)
     try:
         with contextlib.suppress(FileNotFoundError):
             status = path.stat()
             if (status.st_dev, status.st_ino) in input_ids:
-                raise InputError(f"{path} is an input, and inputs are never overwritten. Choose another name.")
+                raise make_output_error(
+                    path,
+                    f"{path} is an input, and inputs are never overwritten. Choose another name.",
+                    "output_is_input",
+                )
             if not path.is_file():
-                raise InputError(f"{path} is not a file. Name the file to write.")
+                raise make_output_error(path, f"{path} is not a file. Name the file to write.", "output_not_file")
             if not force:
                 raise InputError(
                     f"{path} exists.",
@@ -128,7 +184,7 @@ def check_output(path: Path, input_ids: Container[tuple[int, int]] = (), *, forc
                 )
         tempfile.TemporaryFile(dir=next(p for p in path.absolute().parents if p.exists())).close()
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+        raise make_output_error(path, f"Cannot write {path}: {error.strerror}.", "write_failed") from error
 
 
 def check_figure_output(path: Path, sources: Iterable[object], *, force: bool) -> None:
@@ -141,7 +197,11 @@ def check_format(image: ImageData, path: Path) -> None:
     """Refuse a format that cannot hold `image`, and say what it would lose."""
     suffix = path.suffix.lower()
     if suffix not in (*_WRITERS, *_JPEG_SUFFIXES):
-        raise InputError(f"{path} must end in .tif, .png or .webp, the formats that keep every intact pixel.")
+        raise make_output_error(
+            path,
+            f"{path} must end in .tif, .png or .webp, the formats that keep every intact pixel.",
+            "suffix_unsupported",
+        )
     is_jpeg = suffix in _JPEG_SUFFIXES
     is_webp = suffix == ".webp"
     is_not_tiff = not suffix.startswith(".tif")
@@ -157,8 +217,10 @@ def check_format(image: ImageData, path: Path) -> None:
     if lost_properties := [description for description, at_risk in risks.items() if at_risk]:
         fits_png = image.colour_count < 4 and image.extras in ((), (ALPHA,)) and not image.has_stored_floats
         hint = ".png or .tif" if fits_png else ".tif"
-        raise InputError(
-            f"As {path}, the {image.name} would lose {' and '.join(lost_properties)}. Write a {hint}."
+        raise make_output_error(
+            path,
+            f"As {path}, the {image.name} would lose {' and '.join(lost_properties)}. Write a {hint}.",
+            "format_lossy",
         )
 
 
@@ -179,5 +241,5 @@ def write_image(image: ImageData, path: Path) -> None:
 def check_map_output(path: Path, input_ids: Container[tuple[int, int]], force: bool) -> None:
     """Apply `check_output` to a damage map's `path`, and check its suffix."""
     if path.suffix.lower() not in MAP_SUFFIXES:
-        raise InputError(f"{path} must end in .csv, .svg or .png.")
+        raise make_output_error(path, f"{path} must end in .csv, .svg or .png.", "suffix_unsupported")
     check_output(path, input_ids, force=force)

@@ -1,11 +1,13 @@
 """An image in memory, with the metadata of its file."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from dipst_tf.core.errors import InputError
+from dipst_tf.core.messages import MessagePart
 from dipst_tf.imaging.exif import Tags
 from dipst_tf.imaging.pixels import to_uint8
 
@@ -36,6 +38,10 @@ class Metadata:
     is_jpeg: bool = False
     palette: np.ndarray | None = None
     """The RGB that each stored index stood for."""
+    is_min_white: bool = False
+    """Whether the file stores white as 0, so that the pixels are its stored values inverted."""
+    applied_orientation: int = 1
+    """The EXIF orientation that was applied to the stored pixels."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,9 @@ class ImageData:
     metadata: Metadata = field(default_factory=Metadata)
     declared_extras: tuple[int, ...] | None = None
     """The codes of the extra channels, if the file declares them. Otherwise a second or fourth is alpha."""
+    parameter: str | None = None
+    """The parameter that the image was given as."""
+    path: Path | None = None
 
     @property
     def extras(self) -> tuple[int, ...]:
@@ -85,10 +94,17 @@ class ImageData:
     def size(self) -> str:
         return f"{self.pixels.shape[1]}x{self.pixels.shape[0]}"
 
+    def make_error(self, *cause: MessagePart, code: str, hint: tuple[MessagePart, ...] = ()) -> InputError:
+        """Return an error whose parameter and value are those that this image was given as."""
+        return InputError(*cause, hint=hint, code=code, parameter=self.parameter, value=self.path)
+
     def require_size_of(self, other: "ImageData", hint: str) -> None:
         """Raise an InputError that ends with `hint` unless `other` has the same size."""
         if self.size != other.size:
-            raise InputError(f"The {self.name} is {self.size} but the {other.name} is {other.size}. {hint}")
+            raise self.make_error(
+                f"The {self.name} is {self.size} but the {other.name} is {other.size}. {hint}",
+                code="size_mismatch",
+            )
 
     def to_image(self) -> Image.Image:
         pixels = to_uint8(self.pixels) if self.pixels.dtype.kind == "f" else self.pixels
@@ -96,7 +112,8 @@ class ImageData:
             self.colour_count < 4
         ):
             raise InputError(
-                f"A PIL image cannot hold {pixels.shape[2]} channels of {pixels.dtype}. Use `pixels` or `save`."
+                f"A PIL image cannot hold {pixels.shape[2]} channels of {pixels.dtype}. Use `pixels` or `save`.",
+                code="format_lossy",
             )
         if self.colour_count == 4:
             return Image.frombytes("CMYK", pixels.shape[1::-1], pixels.tobytes())
@@ -107,14 +124,25 @@ class UnsupportedFormatError(Exception):
     """A valid file that cannot be read. The message continues a sentence that names the file."""
 
 
+class TruncatedFileError(Exception):
+    """A file that ends before the data that it declares."""
+
+    def __init__(self) -> None:
+        super().__init__("the file is truncated")
+
+
 def check_range(image: ImageData, ignored_mask: np.ndarray | None = None) -> None:
     """Refuse floats that are out of range or not finite, except where the (H, W) `ignored_mask` is True."""
     if (pixels := image.pixels).dtype.kind == "f":
         checked_mask = True if ignored_mask is None else ~ignored_mask[..., None]
         if not image.has_stored_floats and not np.all((pixels >= 0) & (pixels <= 1), where=checked_mask):
-            raise InputError(f"The {image.name} holds floats outside 0 to 1. Scale it, or give uint8.")
+            raise image.make_error(
+                f"The {image.name} has floats outside 0 to 1. Scale it, or give uint8.", code="pixels_out_of_range"
+            )
         if not np.all(np.isfinite(pixels), where=checked_mask):
-            raise InputError(f"The {image.name} holds values that are not finite. Mark them as lost.")
+            raise image.make_error(
+                f"The {image.name} has values that are not finite. Mark them as lost.", code="pixels_not_finite"
+            )
 
 
 def check_size(width: int, height: int, channel_count: int, name: str) -> None:
@@ -122,13 +150,16 @@ def check_size(width: int, height: int, channel_count: int, name: str) -> None:
     if width * height > MAX_PIXEL_COUNT or channel_count > MAX_CHANNEL_COUNT:
         raise InputError(
             f"The {name} is {width}x{height} with {channel_count} channels, "
-            f"over the limit of {MAX_PIXEL_COUNT // 10**6} megapixels and {MAX_CHANNEL_COUNT} channels. Crop it."
+            f"over the limit of {MAX_PIXEL_COUNT // 10**6} megapixels and {MAX_CHANNEL_COUNT} channels. Crop it.",
+            code="image_too_large",
         )
 
 
 def make_multipage_error(name: str) -> InputError:
-    return InputError(f"The {name} has several pages or frames. Save the one you mean on its own.")
+    return InputError(
+        f"The {name} has several pages or frames. Save one of them as its own file.", code="image_multipage"
+    )
 
 
 def make_camera_raw_error(name: str) -> InputError:
-    return InputError(f"The {name} is a camera's raw file. Develop it to a 16-bit TIFF first.")
+    return InputError(f"The {name} is a camera's raw file. Develop it to a 16-bit TIFF first.", code="camera_raw")

@@ -21,7 +21,12 @@ TEXT_TAGS = {
     "Software": Tag.Software,
 }
 """The PNG keywords that TIFF has tags for."""
-_DESCRIPTIVE_TAGS = {
+# GeoTIFF's pixel scale, tie points, transformation and three key tags, then RPC coefficients.
+_GEOREFERENCE_TAGS = {33550, 33922, 34264, 34735, 34736, 34737, 50844}
+_GDAL_TAGS = {42112, 42113}  # metadata, and the value that stands for no data
+DESCRIPTIVE_TAGS = {
+    *_GEOREFERENCE_TAGS,
+    *_GDAL_TAGS,
     *TEXT_TAGS.values(),
     *(Tag.Make, Tag.Model, Tag.PageName, Tag.DateTime, Tag.HostComputer, Tag.ImageID, Tag.Rating),
     *(Tag.XPTitle, Tag.XPComment, Tag.XPAuthor, Tag.XPKeywords, Tag.XPSubject, Tag.RatingPercent),
@@ -66,7 +71,7 @@ _XMP_ORIENTATION = re.compile(rb"""(tiff:Orientation(?:>|=["']))(\d)""")
 
 def select_descriptive_tags(tags: Tags) -> Tags:
     """Drop the main directory's tags that describe how the file is stored."""
-    return tags._replace(main={code: entry for code, entry in tags.main.items() if code in _DESCRIPTIVE_TAGS})
+    return tags._replace(main={code: entry for code, entry in tags.main.items() if code in DESCRIPTIVE_TAGS})
 
 
 def get_orientation(tags: Tags, xmp: bytes | None) -> float | None:
@@ -98,7 +103,13 @@ def orient_image(image: ImageData, orientation: float | None) -> ImageData:
     if not orientation or not 2 <= orientation <= 8:
         return image
     pixels = np.ascontiguousarray(orient_pixels(image.pixels, orientation))
-    return dataclasses.replace(image, pixels=pixels, metadata=orient_metadata(image.metadata, orientation))
+    metadata = orient_metadata(image.metadata, orientation)
+    # A georeference addresses the stored pixels, and would misplace the turned ones.
+    main = {code: entry for code, entry in metadata.tags.main.items() if code not in _GEOREFERENCE_TAGS}
+    metadata = dataclasses.replace(
+        metadata, tags=metadata.tags._replace(main=main), applied_orientation=int(orientation)
+    )
+    return dataclasses.replace(image, pixels=pixels, metadata=metadata)
 
 
 def orient_metadata(metadata: Metadata, orientation: float) -> Metadata:

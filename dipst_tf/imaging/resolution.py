@@ -102,5 +102,6 @@ def _require_resolution(resolution: Resolution | None, option: str, value: objec
             f" is {value}, but the scan states no true resolution.",
             hint=("Give it with ", Option("dpi"), "."),
             code="resolution_unknown",
+            value=str(value),
         )
     return resolution

@@ -35,7 +35,7 @@ def read_with_opener(opener: Callable[[BinaryIO], Image.Image], file: BinaryIO, 
 def from_image(image: Image.Image, name: str) -> ImageData:
     check_header(image, name)
     if is_deep_colour(image):
-        raise InputError(f"PIL would cut the {name} to 8 bits. Give its path instead.")
+        raise InputError(f"PIL would cut the {name} to 8 bits. Give its path instead.", code="format_lossy")
     image_data = decode_pixels(image, name)
     exif = image.info.get("exif") or image.getexif().tobytes()
     text = {key: value for key, value in getattr(image, "text", {}).items() if key != "XML:com.adobe.xmp"}
@@ -69,7 +69,11 @@ def decode_pixels(image: Image.Image, name: str) -> ImageData:
         mode += "A" if image.has_transparency_data else ""
         pixels = np.array(image if mode == image.mode else image.convert(mode))
     else:
-        raise InputError(f"The {name} is in colour mode {image.mode}. Use a grey, RGB or CMYK copy.")
+        raise InputError(
+            f"The {name} is in colour mode {image.mode}. Use a grey, RGB or CMYK copy.",
+            code="colour_mode_unsupported",
+            value=image.mode,
+        )
     palette = np.reshape(image.getpalette() or (), (-1, 3)) if image.mode in ("P", "PA") else None
     return ImageData(np.atleast_3d(pixels), name, Metadata(palette=palette), () if image.mode == "CMYK" else None)
 

@@ -12,7 +12,7 @@ from PIL import PngImagePlugin
 
 from dipst_tf.imaging import photoshop, profiles
 from dipst_tf.imaging.formats import pillow
-from dipst_tf.imaging.image_data import ImageData, UnsupportedFormatError, check_size
+from dipst_tf.imaging.image_data import ImageData, TruncatedFileError, UnsupportedFormatError, check_size
 from dipst_tf.imaging.metadata import build_exif_block
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -78,12 +78,13 @@ def _read_chunks(file: BinaryIO) -> Iterator[tuple[bytes, bytes]]:
         length, chunk_type = struct.unpack(">I4s", header)
         body = file.read(length)
         if len(body) < length:
-            raise ValueError("the file is truncated")
+            raise TruncatedFileError
         if file.read(4) != zlib.crc32(body, zlib.crc32(chunk_type)).to_bytes(4) and chunk_type[:1].isupper():
             raise ValueError("a checksum is wrong")
         yield chunk_type, body
         if chunk_type == b"IEND":
             return
+    raise TruncatedFileError  # the orientation may follow the pixels
 
 
 def _decode_text_chunk(chunk_type: bytes, body: bytes, remaining_bytes: int) -> tuple[str, str]:

@@ -1,17 +1,28 @@
 """Photoshop's PSD and PSB, of which only the flattened image is read."""
 
+import logging
+import warnings
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from dipst_tf.imaging.formats import pillow
-from dipst_tf.imaging.image_data import ALPHA, UNSPECIFIED, ImageData, UnsupportedFormatError, check_size
+from dipst_tf.imaging.image_data import (
+    ALPHA,
+    UNSPECIFIED,
+    ImageData,
+    TruncatedFileError,
+    UnsupportedFormatError,
+    check_size,
+)
 from dipst_tf.imaging.lab import convert_lab_image
 from dipst_tf.imaging.photoshop import IPTC_RESOURCE_ID
 from dipst_tf.imaging.pixels import get_full_scale
 
 _COLOUR_COUNTS = {"GRAYSCALE": 1, "RGB": 3, "CMYK": 4, "LAB": 3}
 _FIXED_POINT_SCALE = 2**16
+
+logging.getLogger("psd_tools").addHandler(logging.NullHandler())  # its failures reach users as one error
 
 
 def read_psd(file: BinaryIO, name: str) -> ImageData:
@@ -32,7 +43,7 @@ def read_psd(file: BinaryIO, name: str) -> ImageData:
         )
 
     stored_dtype = np.dtype(f">u{layout.depth // 8}")
-    samples = np.frombuffer(document.image_data.get_data(layout, split=False), stored_dtype)
+    samples = np.frombuffer(_decompress_composite(document), stored_dtype)
     planes = samples.reshape(layout.channels, layout.height, layout.width)
     pixels = np.moveaxis(planes, 0, -1).astype(stored_dtype.newbyteorder("="), order="C")
     colour_count = _COLOUR_COUNTS[mode]
@@ -54,6 +65,25 @@ def read_psd(file: BinaryIO, name: str) -> ImageData:
         info["dpi"] = resolution.horizontal / _FIXED_POINT_SCALE, resolution.vertical / _FIXED_POINT_SCALE
     image = pillow.attach_metadata(ImageData(pixels, name, declared_extras=tuple(extras)), info)
     return convert_lab_image(image, is_signed=False) if mode == "LAB" else image
+
+
+def _decompress_composite(document: Any) -> bytes:
+    """Return the flattened image's planes. psd-tools alone would replace missing data with black."""
+    from psd_tools.compression import PSDDecompressionWarning
+    from psd_tools.constants import Compression
+
+    layout, composite = document.header, document.image_data
+    if composite.compression == Compression.RLE:  # the data starts with the length of each row
+        length_dtype = np.dtype(">u2" if layout.version == 1 else ">u4")
+        row_count = layout.channels * layout.height
+        data_size = len(composite.data) - row_count * length_dtype.itemsize
+        if data_size < 0 or data_size < np.frombuffer(composite.data, length_dtype, row_count).sum(dtype=np.int64):
+            raise TruncatedFileError
+    try:
+        with warnings.catch_warnings(action="error", category=PSDDecompressionWarning):
+            return composite.get_data(layout, split=False)
+    except PSDDecompressionWarning as warning:
+        raise ValueError("the flattened image cannot be decompressed") from warning
 
 
 def _has_transparency(document: Any) -> bool:

@@ -16,12 +16,14 @@ from dipst_tf.imaging.image_data import (
     UNSPECIFIED,
     ImageData,
     Metadata,
+    TruncatedFileError,
     check_size,
     make_camera_raw_error,
     make_multipage_error,
 )
 from dipst_tf.imaging.lab import convert_lab_image
 from dipst_tf.imaging.metadata import (
+    DESCRIPTIVE_TAGS,
     TEXT_TAGS,
     get_resolution,
     orient_image,
@@ -42,6 +44,13 @@ _COLOUR_COUNTS: dict[int, int] = {
 }
 _LAB_PHOTOMETRICS = PHOTOMETRIC.CIELAB, PHOTOMETRIC.ICCLAB
 _RAW_PHOTOMETRICS = PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW
+_ICCLAB_16_BIT_WHITE = 0xFF00
+_REQUIRED_TAGS = {  # a file that ends before one of their values would decode or save differently
+    *DESCRIPTIVE_TAGS,
+    *(Tag.BitsPerSample, Tag.SampleFormat, Tag.ExtraSamples, Tag.ColorMap, Tag.JPEGTables),
+    *(Tag.StripOffsets, Tag.StripByteCounts, Tag.TileOffsets, Tag.TileByteCounts),
+    *(Tag.InterColorProfile, Tag.XResolution, Tag.YResolution, Tag.XMLPacket, Tag.IPTCNAA, Tag.ImageResources),
+}
 _MAX_CLASSIC_TIFF_BYTES = 2**31  # compression can expand noise, so BigTIFF starts well below 4 GiB
 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())  # its failures reach users as one error
@@ -65,10 +74,13 @@ def read_tiff(file: BinaryIO, name: str) -> ImageData:
         ):
             raise make_multipage_error(name)
         check_size(page.imagewidth, page.imagelength, page.samplesperpixel, name)
-        if max(np.add(page.dataoffsets, page.databytecounts)) > tiff.filehandle.size:
-            raise ValueError("the file is truncated")
-        image = _decode_page(page, name, file)
         tags = read_tags(file, page.offset)
+        if (
+            tags.truncated_codes & _REQUIRED_TAGS
+            or max(np.add(page.dataoffsets, page.databytecounts)) > tiff.filehandle.size
+        ):
+            raise TruncatedFileError
+        image = _decode_page(page, name, file)
         if page.is_shaped or page.is_imagej:  # that description only records the array's layout
             tags.main.pop(Tag.ImageDescription, None)
         if page.bitspersample != 16:  # it is not valid after the bit depth is expanded
@@ -87,10 +99,13 @@ def read_tiff(file: BinaryIO, name: str) -> ImageData:
             iptc=tag_bytes.get(Tag.IPTCNAA) or photoshop.extract_iptc(resources),
             photoshop=resources,
             compression=page.compression,
+            is_min_white=page.photometric == PHOTOMETRIC.MINISWHITE,
         )
         image = dataclasses.replace(image, metadata=metadata)
         if page.photometric in _LAB_PHOTOMETRICS:
-            image = convert_lab_image(image, is_signed=page.photometric == PHOTOMETRIC.CIELAB)
+            is_icclab = page.photometric == PHOTOMETRIC.ICCLAB
+            white_level = _ICCLAB_16_BIT_WHITE if is_icclab and page.bitspersample == 16 else None
+            image = convert_lab_image(image, is_signed=not is_icclab, white_level=white_level)
         return orient_image(image, tags.get_number(Tag.Orientation))
 
 
@@ -113,7 +128,7 @@ def _decode_page(page: tifffile.TiffPage, name: str, file: BinaryIO) -> ImageDat
     readable_kinds = "u" if page.photometric in _LAB_PHOTOMETRICS else "buif"
     if not 0 < colour_count <= page.samplesperpixel or page.dtype is None or page.dtype.kind not in readable_kinds:
         kind = f"{getattr(page.photometric, 'name', page.photometric)} of {page.dtype}"
-        raise InputError(f"The {name} is {kind}. Use a grey, RGB or CMYK copy.")
+        raise InputError(f"The {name} is {kind}. Use a grey, RGB or CMYK copy.", code="colour_mode_unsupported")
     if page.photometric == PHOTOMETRIC.YCBCR and page.compression != COMPRESSION.JPEG:  # JPEG decodes to RGB
         import imagecodecs
 
