@@ -44,3 +44,9 @@ class HistoryRecorder:
             optimization.predictions[step] = prediction
         if self.listener:
             self.listener(len(self.optimizations), step, losses, prediction)
+
+    def replay_steps(self, optimization: Optimization) -> None:
+        """Record every step of `optimization`, as a new optimisation that later steps extend."""
+        for step, values in enumerate(zip(*optimization.losses.values(), strict=True)):
+            losses = dict(zip(optimization.losses, values, strict=True))
+            self.record_step(step, losses, optimization.predictions.get(step))

@@ -3,9 +3,10 @@
 import numpy as np
 from skimage.transform import resize
 
-from dipst_tf.core.runtime import enable_determinism, ops, tf
+from dipst_tf.core.backend import Tensor, ops
 from dipst_tf.imaging.masked_image import MaskedImage
 from dipst_tf.imaging.regions import compute_block_means
+from dipst_tf.methods.determinism import enable_determinism
 from dipst_tf.methods.patchmatch import match_patches
 from dipst_tf.networks.vgg import VggFeatures, compute_gram
 
@@ -31,13 +32,13 @@ def sample_style_image(style: np.ndarray, painting_area: int) -> np.ndarray:
 
 
 @enable_determinism()
-def compute_style_grams(vgg: VggFeatures, rgb: np.ndarray, blocks: int = 5) -> list[tf.Tensor]:
+def compute_style_grams(vgg: VggFeatures, rgb: np.ndarray, blocks: int = 5) -> list[Tensor]:
     """Return the Gram matrix of float `rgb` (H, W, 3) in each of the first `blocks` VGG16 blocks."""
     return [compute_gram(feature) for feature in vgg.extract_features(rgb, blocks)]
 
 
 @enable_determinism()
-def compute_intact_grams(vgg: VggFeatures, masked_image: MaskedImage, seed: int) -> list[tf.Tensor]:
+def compute_intact_grams(vgg: VggFeatures, masked_image: MaskedImage, seed: int) -> list[Tensor]:
     """Return Gram matrices over the intact paint.
 
     The holes are filled first, so that their outlines add no style.

@@ -165,7 +165,12 @@ def load_generator(path: Path, precision: str = "float32") -> Generator:
     try:
         generator.load_weights(path)
     except (OSError, ValueError, zipfile.BadZipFile) as error:
-        raise InputError(f"The weights in {path} are damaged. Use another copy.") from error
+        raise InputError(
+            f"The weights in {path} are damaged. Use another copy.",
+            code="model_invalid",
+            parameter="model",
+            value=path,
+        ) from error
     return generator
 
 

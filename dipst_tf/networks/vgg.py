@@ -78,6 +78,8 @@ class VggFeatures:
 
     def extract_features(self, rgb: np.ndarray, block_count: int = 5) -> list[Tensor]:
         """Return the activations of float32 `rgb` (H, W, 3), from one graph for all sizes."""
+        if USES_JAX:
+            return self(rgb[None], block_count)
         if block_count not in self._graphs:
             self._graphs[block_count] = tf.function(
                 lambda image: self(image, block_count), [tf.TensorSpec([1, None, None, 3])], autograph=False
@@ -94,6 +96,8 @@ def load_vgg_features(precision: str) -> VggFeatures:
 
 def compute_gram_sum(samples: Tensor) -> Tensor:
     """The float32 sum of the outer products of the rows of `samples` (... x rows x channels)."""
+    if USES_JAX:
+        return ops.cast(ops.matmul(ops.swapaxes(samples, -1, -2), samples), "float32")
     # The same value and gradient as samples^T samples, for one matrix product backwards instead of two.
     half = ops.cast(tf.matmul(ops.stop_gradient(samples), samples, transpose_a=True), "float32")
     return half + ops.swapaxes(half - ops.stop_gradient(half), -1, -2)
