@@ -4,8 +4,10 @@
 # The server has no authentication, so its ports are published on 127.0.0.1 only.
 services:
   inpaint: &server
-    build: .
-    platform: linux/amd64
+    build:
+      context: .
+      args: [TF_SERVING_VERSION]  # from the environment, or else the Dockerfile's default
+    platform: linux/amd64  # the only one that TF Serving's image has
     ports: ["127.0.0.1:8500:8500", "127.0.0.1:8501:8501"]
     volumes: ["../models:/models:ro"]
 

@@ -1,11 +1,16 @@
+import hashlib
+import json
 import pickle
+import re
+import shutil
 import subprocess
 import sys
+import zipfile
 
 import numpy as np
 import pytest
 import yaml
-from conftest import ROOT
+from conftest import ROOT, TINY_GAN
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format, wrappers_pb2
 from serving_requests import (
     decode_image,
@@ -19,8 +24,9 @@ from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
 from dipst_tf.core.runtime import keras, tf
 from dipst_tf.networks.generator import Generator, load_generator
-from dipst_tf.networks.weights import find_generator
-from dipst_tf.serving import WARMUP_FILE
+from dipst_tf.networks.origin import Origin, copy_with_origin, strip_directories
+from dipst_tf.networks.weights import GENERATOR, find_generator
+from dipst_tf.serving import PROVENANCE_FILE, WARMUP_FILE
 from dipst_tf.serving.codecs import decode_mask
 from dipst_tf.serving.export import export_generator
 from dipst_tf.serving.messages import prediction_log_pb2
@@ -120,7 +126,7 @@ def test_a_version_appears_whole_or_not_at_all(tmp_path, monkeypatch):
     (tmp_path / "notes").mkdir()
 
     def write(source, directory):
-        directory.mkdir()
+        (directory / PROVENANCE_FILE).parent.mkdir(parents=True)
         valid_mask.append(sorted(path.name for path in tmp_path.glob("[!.]*")))
         if len(valid_mask) == 1:
             raise KeyboardInterrupt
@@ -131,6 +137,76 @@ def test_a_version_appears_whole_or_not_at_all(tmp_path, monkeypatch):
         export_generator(None, tmp_path)
     assert export_generator(None, tmp_path) == tmp_path / "10"
     assert valid_mask == [["9", "notes"]] * 2 and not list(tmp_path.glob(".dipst-*"))
+
+
+def test_an_export_of_the_shipped_weights_holds_their_entry_in_the_table(exported):
+    provenance = json.loads((exported / "1" / PROVENANCE_FILE).read_text())
+    assert (provenance["sha256"], provenance["shipped"]["licence"]) == (GENERATOR.sha256, GENERATOR.licence)
+    assert not any(str(ROOT).encode() in path.read_bytes() for path in (exported / "1").rglob("*.pb"))
+
+
+@pytest.fixture
+def export_provenance(tmp_path, monkeypatch, dipst):
+    """Runs `dipst export` without the slow tracing, and returns its messages and its JSON file."""
+
+    def export_model(model):
+        status, _, messages = dipst("export", model, "-o", tmp_path / "models")
+        assert status == 0, messages
+        return messages, json.loads((max((tmp_path / "models").glob("[0-9]")) / PROVENANCE_FILE).read_text())
+
+    monkeypatch.setattr(
+        "dipst_tf.serving.export._write_saved_model",
+        lambda _, directory: (directory / PROVENANCE_FILE).parent.mkdir(parents=True),
+    )
+    return export_model
+
+
+def test_an_export_names_its_run_step_config_and_hash_but_no_path(
+    tiny_run, paintings, tmp_path, export_provenance
+):
+    moved = shutil.copy(tiny_run / "latest.keras", tmp_path / "moved.keras")
+    messages, provenance = export_provenance(moved)
+    assert f"from step 4 of the run {tiny_run.name}." in messages
+    assert (provenance["run"], provenance["step"], provenance["shipped"]) == (tiny_run.name, 4, None)
+    assert provenance["sha256"] == hashlib.sha256(moved.read_bytes()).hexdigest()
+    assert provenance["config"].items() >= (TINY_GAN | {"data": paintings.name}).items()
+    assert str(paintings.parent) not in json.dumps(provenance)
+    assert str(paintings.parent).encode() not in moved.read_bytes()
+
+
+def test_an_export_of_a_run_names_the_step_of_its_best_generator(tiny_run, tmp_path, export_provenance):
+    run = shutil.copytree(tiny_run, tmp_path / "run")
+    with (run / "best.keras").open("wb") as file:
+        copy_with_origin(tiny_run / "best.keras", file, Origin(run=tiny_run.name, step=2))
+    messages, provenance = export_provenance(run)
+    assert (provenance["checkpoint"], provenance["step"]) == ("best.keras", 2)
+    assert "from step 2 of" in messages and "latest.keras is from step 4" in messages
+
+
+def test_an_export_of_an_older_file_says_what_is_not_known(tmp_path, export_provenance):
+    run = ROOT / "tests" / "stored" / "run_1"
+    messages, provenance = export_provenance(run)
+    assert (provenance["run"], provenance["step"], provenance["config"]["max_steps"]) == ("run_1", None, 4)
+    assert "does not record its step" in messages and "/" not in provenance["config"]["data"]
+    (tmp_path / "config.yaml").write_text("widths: [1, 2, 3]")  # of another model
+    messages, provenance = export_provenance(shutil.copy(run / "best.keras", tmp_path))
+    assert [provenance[key] for key in ("run", "step", "config", "shipped")] == [None] * 4
+    assert "neither its run nor its step" in messages
+
+
+def test_paths_of_any_system_lose_their_directories():
+    config = {"data": r"C:\Users\ann\oils", "initial_weights": "/home/ann/runs/first"}
+    assert strip_directories(config) == {"data": "oils", "initial_weights": "first"}
+    assert strip_directories(config := {"data": "kaggle:owner/name", "initial_weights": None}) == config
+
+
+def test_a_damaged_generator_is_named_and_not_exported(tiny_run, tmp_path, dipst):
+    with zipfile.ZipFile(tiny_run / "best.keras") as source, zipfile.ZipFile(tmp_path / "a.keras", "w") as damaged:
+        damaged.writestr("config.json", source.read("config.json"))
+        damaged.writestr("model.weights.h5", b"damaged")
+    status, _, errors = dipst("export", tmp_path / "a.keras", "-o", tmp_path / "models")
+    assert (status, errors) == (2, f"Error: {tmp_path / 'a.keras'} is damaged. Use another copy.\n")
+    assert not list((tmp_path / "models").iterdir())
 
 
 def build_batching_parameters_class():
@@ -162,8 +238,11 @@ def test_the_deployment_files_parse_and_agree():
     assert sizes[-1] * 256**2 <= get_pixel_limit("attention")
     for service in yaml.safe_load((serve / "compose.yaml").read_text())["services"].values():
         assert all(port.startswith("127.0.0.1:") for port in service["ports"])
+        assert service["build"]["args"] == ["TF_SERVING_VERSION"]
         assert ("enable_batching" in str(service)) == ("profiles" in service)
-    assert "tensor_content" not in (serve / "Dockerfile").read_text()
+    dockerfile = (serve / "Dockerfile").read_text()
+    assert "tensor_content" not in dockerfile
+    assert re.search(r"ARG (TF_SERVING_VERSION)=[\d.]+\nFROM tensorflow/serving:\$\{\1\}\n", dockerfile)
 
 
 @pytest.mark.parametrize("tones", [[0, 1, 2, 3], [0, 85, 170, 255]])

@@ -14,6 +14,7 @@ import pytest
 import safetensors.numpy
 import yaml
 from conftest import ROOT, TINY_GAN, find_free_port, make_hole_mask, make_test_image
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import dipst_tf
 from dipst_tf import training
@@ -21,7 +22,7 @@ from dipst_tf.core import duration
 from dipst_tf.core.runtime import keras, read_cpu_flags, tf
 from dipst_tf.networks.generator import load_generator
 from dipst_tf.networks.weights import find_generator
-from dipst_tf.training import trainer
+from dipst_tf.training import monitoring, trainer
 from dipst_tf.training.config import load_training_config
 from dipst_tf.training.optimizers import build_optimizer
 from dipst_tf.training.validation import Validation
@@ -63,9 +64,12 @@ def test_a_run_leaves_its_config_scalars_samples_and_generators(tiny_run):
     assert load_training_config(tiny_run / "config.yaml").widths == tuple(TINY_GAN["widths"])
     assert yaml.safe_load((tiny_run / "config.yaml").read_text())["batch_size"] == 4
     assert sorted(path.stem for path in (tiny_run / "samples").iterdir()) == ["0000000", "0000002", "0000004"]
-    (events,) = (tiny_run / "tensorboard").iterdir()
-    scalars = {(v.tag, e.step) for e in tf.compat.v1.train.summary_iterator(str(events)) for v in e.summary.value}
+    events = EventAccumulator(str(tiny_run / "tensorboard")).Reload()
+    scalars = {(tag, event.step) for tag in events.Tags()["tensors"] for event in events.Tensors(tag)}
     assert {("score/real", 4), ("score/fake", 1), ("loss/l1", 3), ("validation/l1", 2)} <= scalars
+    assert {image.step: image.encoded_image_string for image in events.Images("validation/samples")} == {
+        int(path.stem): path.read_bytes() for path in (tiny_run / "samples").iterdir()
+    }
     painting, hole_mask = make_test_image(45, 67), make_hole_mask(45, 67)
     for model in (tiny_run, tiny_run / "latest.keras"):
         np.testing.assert_array_equal(
@@ -84,6 +88,10 @@ def test_two_steps_a_kill_and_two_more_equal_four(paintings, tiny_run, tmp_path,
     status, _, errors = dipst("train --data", paintings, "--out", tmp_path, *SETS)
     assert status == 0 and stopped_at >= 2 and f"from step {stopped_at}" in errors
     assert "steps will take about" in stderr_before_kill
+    events = EventAccumulator(str(tiny_run / "tensorboard")).Reload()
+    first_loss = float(tf.make_ndarray(events.Tensors("loss/generator")[0].tensor_proto))
+    assert f"Step 1 of 3: generator loss {first_loss:.4f} (adversarial " in stderr_before_kill
+    assert "Step 4 of 4: generator loss" in errors and "Step 4 of 4: validation L1" in errors
     assert not list(tmp_path.rglob("*.part"))
     np.testing.assert_equal(read_checkpoint(tmp_path), read_checkpoint(tiny_run))
 
@@ -176,6 +184,16 @@ def test_muon_steps_along_the_orthogonalised_gradient_of_a_kernel():
     np.testing.assert_allclose(bias, -1, rtol=1e-3)  # Adam's first step
 
 
+@pytest.mark.parametrize("decay_steps", [None, 100])
+def test_the_rate_is_the_product_of_the_warm_up_and_the_cosine(decay_steps):
+    config = load_training_config("gan", {"warmup_steps": 20, "decay_steps": decay_steps})
+    optimizer = build_optimizer(keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)]), "adam", 2.0, config)
+    for step in (0, 10, 19, 50, 100, 150):
+        optimizer.iterations.assign(step)
+        decay = np.cos(np.pi / 2 * min(step / decay_steps, 1)) ** 2 if decay_steps else 1
+        assert float(optimizer.learning_rate) == pytest.approx(2 * min((step + 1) / 20, 1) * decay, abs=1e-6)
+
+
 def test_the_duration_is_estimated_once_and_without_the_first_step(monkeypatch, caplog):
     clock = itertools.count(100, 9)
     monkeypatch.setattr(duration, "time", mock.Mock(perf_counter=lambda: next(clock)))
@@ -185,6 +203,52 @@ def test_the_duration_is_estimated_once_and_without_the_first_step(monkeypatch, 
         for _ in range(10):
             estimator.record_step()
     assert caplog.messages == ["The 11700 steps will take about 29.2 h at 9 s a step, plus validation."]
+
+
+@pytest.fixture
+def monitoring_messages(monkeypatch, caplog):
+    monkeypatch.setattr(monitoring, "log", logging.getLogger("monitoring"))
+    caplog.set_level(logging.INFO)
+    return lambda: caplog.messages
+
+
+def test_the_console_shows_mean_losses_at_intervals(monkeypatch, monitoring_messages):
+    monkeypatch.setattr(monitoring, "time", mock.Mock(monotonic=lambda: 10 * step))
+    step = 0
+    logger = monitoring.LossLogger(9)
+    for step in range(1, 6):
+        scalars = {"loss/l1": step, "loss/generator": 2 * step, "loss/discriminator": 1.5}
+        logger.record_step(step, scalars | {"score/real": 0.25, "score/fake": -0.25})
+    logger.flush()
+    logger.flush()
+    assert monitoring_messages() == [
+        f"Step {step} of 9: generator loss {2 * mean}.0000 (l1 {mean}.0000), "
+        "discriminator loss 1.5000 (real 0.250, fake -0.250)"
+        for step, mean in [(1, 1), (4, 3), (5, 5)]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("config", "stretches", "expected"),
+    [
+        ("gan", [(2.0, 1000)], ["nothing in steps 1 to 300"]),
+        ("gan", [(2.0, 200), (1.7, 1000)], []),
+        ("gan", [(1.97, 300), (1.99, 300)] * 3, ["nothing in steps"]),
+        (
+            "gan",
+            [(2.0, 300), (1.0, 300), (2.3, 300)],
+            ["nothing in steps 1 to", "is learning", "nothing in steps"],
+        ),
+        ("gan_finetune", [(2.0, 1000)], []),  # its discriminator is unused
+    ],
+)
+def test_a_discriminator_at_chance_gets_one_line_for_each_stretch(
+    config, stretches, expected, monitoring_messages
+):
+    monitor = monitoring.DiscriminatorMonitor(load_training_config(config))
+    for step, loss in enumerate((loss for loss, step_count in stretches for _ in range(step_count)), 1):
+        monitor.record_step(step, {"loss/discriminator": loss})
+    assert all(part in message for part, message in zip(expected, monitoring_messages(), strict=True))
 
 
 def test_the_discriminator_learns_to_score_real_above_fake():
@@ -277,8 +341,11 @@ def test_adding_a_painting_does_not_let_a_worse_generator_become_the_best(painti
     assert (run / "best.keras").read_bytes() == find_generator(None).read_bytes() and read_step(run) == 5
 
 
-def test_a_run_does_not_go_on_at_a_rate_of_0(paintings, tmp_path):
+def test_a_run_does_not_go_on_at_a_rate_of_0(paintings, tmp_path, monkeypatch):
+    monkeypatch.setattr(monitoring, "_STALL_STEP_COUNT", 1)
+    monkeypatch.setattr(monitoring, "log", mock.Mock())
     fading = TINY_GAN | {"decay_steps": 1}
     assert read_step(training.train(data=paintings, out=tmp_path, overrides=fading)) == 1
+    monitoring.log.warning.assert_called_once()  # an untrained discriminator is at chance
     with pytest.raises(dipst_tf.InputError, match=r"falls to 0 at decay_steps.*initial_weights"):
         training.train(data=paintings, out=tmp_path, overrides=fading)

@@ -36,7 +36,12 @@ def serve(
 ) -> None:
     """Serve a model over gRPC, with tensorflow_model_server if it is on PATH."""
     if not list_versions(folder):
-        raise InputError(f"{folder} holds no numbered version. Name the directory given to `dipst export -o`.")
+        raise InputError(
+            f"{folder} holds no numbered version. Name the directory given to `dipst export -o`.",
+            code="model_missing",
+            parameter="folder",
+            value=folder,
+        )
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     if program := shutil.which("tensorflow_model_server"):

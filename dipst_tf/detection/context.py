@@ -13,6 +13,7 @@ from dipst_tf.imaging.tiling import Tile
 from dipst_tf.networks import dinov2_weights
 from dipst_tf.networks.dinov2_weights import PATCH_SIZE, WIDTH
 from dipst_tf.networks.portable import Network, create_onnx_network
+from dipst_tf.networks.weights import DINOV2
 
 _FINE_STRIDE = 22  # pixels to a token
 _MIN_COARSE_STRIDE = 44  # pixels
@@ -60,7 +61,7 @@ def _compute_tokens(
 
 def embed_patches(patches: np.ndarray) -> np.ndarray:
     """Run DINOv2 on uint8 `patches` (h, w, 3, 14, 14), and return their tokens (h, w, 1152)."""
-    network, class_embedding, positions = _load_dinov2(dinov2_weights.find_dinov2())
+    network, class_embedding, positions = _load_dinov2(DINOV2.find())
     row_count, column_count = patches.shape[:2]
     standardized = (patches - _IMAGENET_MEAN[:, None, None]) / _IMAGENET_DEVIATION[:, None, None]
     rows = np.insert(

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import safetensors
 
-from dipst_tf.networks.hub import HubWeights
+from dipst_tf.networks.weights import DINOV2
 
 PATCH_SIZE = 14  # pixels
 WIDTH = 384  # channels
@@ -14,15 +14,6 @@ OUTPUT_BLOCKS = 3, 6, 9
 POSITIONS = "embeddings.position_embeddings"
 CLASS_TOKEN = "embeddings.cls_token"
 
-_HUB = HubWeights(
-    title="DINOv2",
-    hub_file="facebook/dinov2-small/model.safetensors",
-    revision="ed25f3a31f01632728cabb09d1542f84ab7b0056",
-    megabytes=88,
-    cache_name="dinov2_small.safetensors",
-    path_variable="DIPST_DINOV2",
-)
-_SHA256 = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
 _AFFINE_LAYERS = (
     *("norm1", "attention.attention.query", "attention.attention.key", "attention.attention.value"),
     *("attention.output.dense", "norm2", "mlp.fc1", "mlp.fc2"),
@@ -37,21 +28,10 @@ NETWORK_WEIGHTS = (
 )
 
 
-def find_dinov2() -> Path:
-    """Return the safetensors file, which is downloaded on first use."""
-
-    def download_file() -> bytes:
-        content = _HUB.read_remote(lambda file: file.read())
-        _HUB.verify_download(content, _SHA256)
-        return content
-
-    return _HUB.find_file(download_file)
-
-
 def read_dinov2(path: Path, names: tuple[str, ...]) -> dict[str, np.ndarray]:
     """Return the float32 arrays of those `names`, in PyTorch's layout."""
     try:
         with safetensors.safe_open(path, "numpy") as file:
             return {name: file.get_tensor(name) for name in names}
     except (OSError, safetensors.SafetensorError) as error:
-        raise _HUB.make_read_error(path, error) from error
+        raise DINOV2.make_read_error(path, error) from error

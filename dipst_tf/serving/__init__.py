@@ -5,6 +5,7 @@ from pathlib import Path
 DEFAULT_SIGNATURE = "serving_default"
 BYTES_SIGNATURE = "restore_bytes"
 FLOAT_SIGNATURE = "restore_float"
+PROVENANCE_FILE = "assets.extra/provenance.json"
 WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 
 

@@ -95,15 +95,28 @@ class Client:
             case grpc.StatusCode.UNAVAILABLE:
                 hint = "" if self._tls == PLAIN_TEXT else f" If it has no TLS, set server_tls={PLAIN_TEXT}."
                 return InputError(
-                    f"{server} cannot be reached. Start it, or check the address and server_tls.{hint}"
+                    f"{server} cannot be reached. Start it, or check the address and server_tls.{hint}",
+                    code="server_unreachable",
+                    parameter="server",
+                    value=self._address,
                 )
             case grpc.StatusCode.NOT_FOUND:
                 model = repr(self._name) + ("" if self._version is None else f" of version {self._version}")
-                return InputError(f"{server} has no model {model}. Check server_model and server_version.")
+                return InputError(
+                    f"{server} has no model {model}. Check server_model and server_version.",
+                    code="server_model_missing",
+                    parameter="server_model",
+                    value=self._name,
+                )
             case grpc.StatusCode.DEADLINE_EXCEEDED:
                 return DipstError(f"{server} did not answer in {self._timeout:g} s. Raise server_timeout.")
             case grpc.StatusCode.INVALID_ARGUMENT | grpc.StatusCode.FAILED_PRECONDITION:
-                return InputError(f"{server} refused the request: {details}")
+                return InputError(
+                    f"{server} refused the request: {details}",
+                    code="request_refused",
+                    parameter="server",
+                    value=self._address,
+                )
         return DipstError(f"{server} failed with {error.code().name}: {details}")
 
 
@@ -119,4 +132,9 @@ def _load_credentials(tls: str) -> grpc.ChannelCredentials:
     try:
         return grpc.ssl_channel_credentials(None if tls == SYSTEM_ROOTS else Path(tls).read_bytes())
     except OSError as error:
-        raise InputError(f"Cannot read server_tls {tls}: {error.strerror}. Give a PEM file, or system.") from error
+        raise InputError(
+            f"Cannot read server_tls {tls}: {error.strerror}. Give a PEM file, or system.",
+            code="input_unreadable",
+            parameter="server_tls",
+            value=tls,
+        ) from error

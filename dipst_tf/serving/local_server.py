@@ -151,11 +151,21 @@ def serve(base: Path, name: str, address: str, stop: threading.Event) -> None:
     try:
         server.add_insecure_port(address)
     except RuntimeError as error:
-        raise InputError(f"Cannot listen on {address}. Choose another --port or --host.") from error
+        raise InputError(
+            f"Cannot listen on {address}. Choose another --port or --host.",
+            code="address_unavailable",
+            parameter="address",
+            value=address,
+        ) from error
     tf.get_logger().setLevel(logging.ERROR)  # it calls the session loader deprecated
     service = _Service(base, name)
     if not service.poll_versions():
-        raise InputError(f"The highest version in {base} does not load. Remove it, or export another.")
+        raise InputError(
+            f"The highest version in {base} does not load. Remove it, or export another.",
+            code="model_invalid",
+            parameter="base",
+            value=base,
+        )
     prediction_service_pb2_grpc.add_PredictionServiceServicer_to_server(service, server)
     model_service_pb2_grpc.add_ModelServiceServicer_to_server(service, server)
     server.start()

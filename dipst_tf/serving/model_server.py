@@ -42,7 +42,12 @@ async def _relay_connections(
     try:
         listener = await asyncio.start_server(functools.partial(_relay_connection, socket), host, port)
     except OSError as error:
-        raise InputError(f"Cannot listen on {host}:{port}. Choose another --port or --host.") from error
+        raise InputError(
+            f"Cannot listen on {host}:{port}. Choose another --port or --host.",
+            code="address_unavailable",
+            parameter="port",
+            value=port,
+        ) from error
     log.info("Loading %s.", name)
     is_announced = False
     with contextlib.closing(listener):

@@ -66,7 +66,10 @@ def _encode_tensor(array: np.ndarray) -> dict:
         return {"dtype": _STRING_DTYPE_CODE, "tensor_shape": shape, "string_val": array.ravel().tolist()}
     if array.dtype not in _DTYPE_CODES:
         raise InputError(
-            f"An input has type {array.dtype}. Give one of {', '.join(map(str, _DTYPE_CODES))}, or bytes."
+            f"An input has type {array.dtype}. Give one of {', '.join(map(str, _DTYPE_CODES))}, or bytes.",
+            code="invalid_value",
+            parameter="inputs",
+            value=array.dtype,
         )
     return {"dtype": _DTYPE_CODES[array.dtype], "tensor_shape": shape, "tensor_content": array.tobytes()}
 

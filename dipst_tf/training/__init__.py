@@ -48,6 +48,9 @@ def _find_initial_weights(training_config: TrainingConfig) -> Path | None:
     ):
         raise InputError(
             f"The initial weights have architecture {layout['architecture']} and widths {layout['widths']}. "
-            "Set both to match."
+            "Set both to match.",
+            code="layout_mismatch",
+            parameter="initial_weights",
+            value=training_config.initial_weights,
         )
     return path

@@ -49,7 +49,12 @@ def load_checkpoint(path: Path, state: State) -> CheckpointMetadata:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             if (version := file.metadata()["version"]) != FORMAT_VERSION:
-                raise InputError(f"{path} is in checkpoint format {version}. Upgrade dipst-tf.")
+                raise InputError(
+                    f"{path} is in checkpoint format {version}. Upgrade dipst-tf.",
+                    code="format_unsupported",
+                    parameter="out",
+                    value=path.parent,
+                )
             for name, variable in _name_variables(state).items():
                 variable.assign(file.get_tensor(name))
             return CheckpointMetadata(**json.loads(file.metadata()["notes"]))
@@ -58,4 +63,5 @@ def load_checkpoint(path: Path, state: State) -> CheckpointMetadata:
             f"Cannot resume from {path} ({error}).",
             hint=("Choose another ", Option("out"), " to start afresh."),
             code="checkpoint_unreadable",
+            value=path.parent,
         ) from error

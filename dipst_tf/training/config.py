@@ -80,5 +80,10 @@ def load_training_config(
     """Merge `config` over gan.yaml and `overrides` over both, and validate the result."""
     values = read_config(config, overrides or {})
     if "method" in values:
-        raise InputError(f"{config} is a config for restoring. Train with gan.yaml or one like it.")
+        raise InputError(
+            f"{config} is a config for restoring. Train with gan.yaml or one like it.",
+            code="config_invalid",
+            parameter="config",
+            value=config,
+        )
     return TrainingConfig.from_values(read_shipped_config("gan.yaml") | values, "training")

@@ -53,7 +53,12 @@ def split_dataset(config: TrainingConfig, *, excluded_directory: Path | None = N
             (name for name, is_readable in zip(names, readable, strict=True) if is_readable), key=hash_name
         )
     if len(names) < 2:
-        raise InputError(f"{directory} has {len(names)} readable images. Training needs at least two.")
+        raise InputError(
+            f"{directory} has {len(names)} readable images. Training needs at least two.",
+            code="data_insufficient",
+            parameter="data",
+            value=directory,
+        )
     validation_count = sum(hash_name(name) < config.validation_share * 2**64 for name in names)
     validation_count = min(max(validation_count, 1), len(names) - 1)  # both sets get at least one painting
     return DatasetSplit(directory, sorted(names[validation_count:]), names[:validation_count])

@@ -23,7 +23,12 @@ log = logging.getLogger(__name__)
 def fetch_dataset(reference: str) -> Path:
     """The cached directory of the set `OWNER/NAME`."""
     if not re.fullmatch(r"\w[\w-]*/\w[\w.-]*", reference):
-        raise InputError(f"A Kaggle set is named kaggle:OWNER/NAME, not kaggle:{reference}.")
+        raise InputError(
+            f"A Kaggle set is named kaggle:OWNER/NAME, not kaggle:{reference}.",
+            code="invalid_value",
+            parameter="data",
+            value=reference,
+        )
     directory = platformdirs.user_cache_path("dipst-tf") / "kaggle" / reference
     directory.parent.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(f"{directory}.lock"):  # workers on one machine share the download

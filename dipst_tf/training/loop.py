@@ -3,11 +3,11 @@
 import contextlib
 import logging
 import math
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from tensorboard.summary import Writer
-
+from dipst_tf.core.atomic import write_atomically
 from dipst_tf.core.backend import USES_JAX, resolve_precision
 from dipst_tf.core.duration import DurationEstimator, format_duration
 from dipst_tf.core.errors import DivergedError, InputError
@@ -15,13 +15,16 @@ from dipst_tf.core.messages import Option
 from dipst_tf.core.progress import ProgressCallback
 from dipst_tf.imaging.files import write_image
 from dipst_tf.networks.generator import load_generator, save_generator
-from dipst_tf.networks.weights import BEST_GENERATOR_FILE
+from dipst_tf.networks.origin import Origin, copy_with_origin, strip_directories
+from dipst_tf.networks.weights import BEST_GENERATOR_FILE, LATEST_GENERATOR_FILE
 from dipst_tf.training import checkpoints
 from dipst_tf.training.base_trainer import BaseTrainer
 from dipst_tf.training.config import TrainingConfig
 from dipst_tf.training.dataset import DatasetSplit
 from dipst_tf.training.examples import TrainingExamples
-from dipst_tf.training.run_directory import CHECKPOINT_FILE, LATEST_GENERATOR_FILE, lock_run_directory
+from dipst_tf.training.monitoring import DiscriminatorMonitor, LossLogger
+from dipst_tf.training.run_directory import CHECKPOINT_FILE, lock_run_directory
+from dipst_tf.training.summaries import SummaryWriter
 from dipst_tf.training.validation import Validation, load_validation_batches
 
 if USES_JAX:
@@ -53,6 +56,7 @@ def run_training(
                 "The workers differ in step or paintings.",
                 hint=("Give all the same ", Option("data"), " and a shared ", Option("out"), "."),
                 code="workers_differ",
+                value=config.data,
             )
         if first_step >= (last_step := _compute_last_step(config, len(split.training), first_step, run_directory)):
             return
@@ -65,6 +69,7 @@ def run_training(
             if not (run_directory / CHECKPOINT_FILE).exists():
                 manager.save_checkpoint(0, last_step)
         estimator = DurationEstimator(last_step - first_step, "validation")
+        loss_logger, discriminator_monitor = LossLogger(last_step), DiscriminatorMonitor(config)
         while step < last_step:
             for scalars in trainer.run_steps(
                 min(last_step - step, config.checkpoint_every - step % config.checkpoint_every)
@@ -74,9 +79,12 @@ def run_training(
                     raise _make_diverged_error(step, run_directory)
                 if manager:
                     manager.log_scalars(step, scalars)
+                    loss_logger.record_step(step, scalars)
+                    discriminator_monitor.record_step(step, scalars)
                     estimator.record_step()
                 progress((step - first_step) / (last_step - first_step))
             if manager:
+                loss_logger.flush()
                 manager.save_checkpoint(step, last_step, estimator.estimate_remaining_seconds())
 
 
@@ -90,7 +98,7 @@ def _compute_last_step(config: TrainingConfig, painting_count: int, first_step: 
             f"To go on, start another with initial_weights set to {run_directory / LATEST_GENERATOR_FILE}."
         )
         if last_step > first_step >= config.decay_steps:
-            raise InputError(reason)
+            raise InputError(reason, code="decay_complete", parameter="decay_steps", value=config.decay_steps)
         if last_step > config.decay_steps or first_step >= last_step:
             log.info("%s", reason)
         last_step = config.decay_steps
@@ -139,11 +147,10 @@ class _CheckpointManager:
         if (run_directory / BEST_GENERATOR_FILE).exists():  # scored anew, since the paintings may have changed
             best = load_generator(run_directory / BEST_GENERATOR_FILE, resolve_precision(config.precision))
             self._best_scores = Validation(compile_predictor(best), examples)()[0]
-        self._writer = Writer(str(run_directory / "tensorboard"))
+        self._writer = SummaryWriter(run_directory / "tensorboard")
 
     def log_scalars(self, step: int, scalars: Mapping[str, float]) -> None:
-        for name, value in scalars.items():
-            self._writer.add_scalar(name, value, step)
+        self._writer.add_scalars(step, scalars)
 
     def close(self) -> None:
         self._writer.close()
@@ -153,11 +160,13 @@ class _CheckpointManager:
         if not checkpoints.is_finite(self._trainer.state) or not all(map(math.isfinite, scores.values())):
             raise _make_diverged_error(step, self._run_directory)
         self.log_scalars(step, scores)
+        samples_path = self._run_directory / "samples" / f"{step:07}.png"
+        write_image(samples, samples_path)
+        self._writer.add_image(step, "validation/samples", samples_path)
         self._writer.flush()
-        write_image(samples, self._run_directory / "samples" / f"{step:07}.png")
-        save_generator(self._trainer.ema_generator, self._run_directory / LATEST_GENERATOR_FILE)
+        self._save_generator(LATEST_GENERATOR_FILE, step, scores)
         if not self._best_scores or scores["validation/error"] < self._best_scores["validation/error"]:
-            save_generator(self._trainer.ema_generator, self._run_directory / BEST_GENERATOR_FILE)
+            self._save_generator(BEST_GENERATOR_FILE, step, scores)
             self._best_scores = scores
         metadata = checkpoints.CheckpointMetadata(self._best_scores["validation/l1"], self._fingerprint)
         # The checkpoint is written last, so that an interrupted run repeats all of the above.
@@ -170,3 +179,15 @@ class _CheckpointManager:
             *scores.values(),
             remaining,
         )
+
+    def _save_generator(self, file_name: str, step: int, scores: Mapping[str, float]) -> None:
+        """Write the averaged generator and its origin as one file, so that they cannot disagree."""
+        origin = Origin(
+            run=self._run_directory.resolve().name,
+            step=step,
+            config=strip_directories(self._config.model_dump(mode="json")),
+            validation={name.removeprefix("validation/"): score for name, score in scores.items()},
+        )
+        with tempfile.TemporaryDirectory() as directory, write_atomically(self._run_directory / file_name) as file:
+            save_generator(self._trainer.ema_generator, Path(directory, file_name))
+            copy_with_origin(Path(directory, file_name), file, origin)

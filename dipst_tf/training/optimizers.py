@@ -33,6 +33,7 @@ def build_optimizer(
     warmup_steps = max(config.warmup_steps, 1)
     decay_steps = config.decay_steps or math.inf
 
+    # Keras's CosineDecay starts after its warm-up, where this one overlaps it, and it rounds differently.
     def compute_learning_rate() -> Tensor:
         step = ops.cast(optimizer.iterations, "float32")
         decay = (1 + ops.cos(math.pi * ops.minimum(step / decay_steps, 1))) / 2

@@ -11,26 +11,26 @@ from dipst_tf.core.atomic import PARTIAL_FILE_PATTERN, write_atomically
 from dipst_tf.core.errors import InputError
 from dipst_tf.core.messages import Option
 from dipst_tf.imaging.files import check_output
+from dipst_tf.networks.weights import RUN_CONFIG_FILE
 from dipst_tf.training.config import TrainingConfig, load_training_config
 
-CONFIG_FILE = "config.yaml"
 CHECKPOINT_FILE = "checkpoint.safetensors"
-LATEST_GENERATOR_FILE = "latest.keras"
 _CHANGEABLE_KEYS = ("max_steps", "epochs")
 
 
 def check_run_directory(directory: Path, config: TrainingConfig) -> None:
     """Refuse a directory that holds anything but a run of this config."""
-    check_output(directory / CONFIG_FILE, force=True)
-    if not (directory / CONFIG_FILE).exists():
+    check_output(directory / RUN_CONFIG_FILE, force=True)
+    if not (directory / RUN_CONFIG_FILE).exists():
         if any(directory.glob("[!.]*")):
             raise InputError(
                 f"{directory} holds other files and is not a training run.",
                 hint=("Choose another ", Option("out"), "."),
                 code="output_exists",
+                value=directory,
             )
         return
-    stored = load_training_config(directory / CONFIG_FILE).model_dump(mode="json")
+    stored = load_training_config(directory / RUN_CONFIG_FILE).model_dump(mode="json")
     requested = config.model_dump(mode="json")
     changes = [
         f"{key} is {stored[key]}, not {requested[key]}"
@@ -42,6 +42,7 @@ def check_run_directory(directory: Path, config: TrainingConfig) -> None:
             f"In the run {directory}, {'; '.join(changes)}. Only {' and '.join(_CHANGEABLE_KEYS)} may change.",
             hint=("Choose another ", Option("out"), " to start afresh."),
             code="config_changed",
+            value=directory,
         )
 
 
@@ -56,11 +57,12 @@ def lock_run_directory(directory: Path, config: TrainingConfig) -> Iterator[None
             f"Another process is training in {directory}.",
             hint=("Stop it, or choose another ", Option("out"), "."),
             code="run_locked",
+            value=directory,
         ) from error
     with lock:
         check_run_directory(directory, config)
         for leftover in directory.rglob(PARTIAL_FILE_PATTERN):
             leftover.unlink()
-        with write_atomically(directory / CONFIG_FILE) as file:
+        with write_atomically(directory / RUN_CONFIG_FILE) as file:
             yaml.safe_dump(config.model_dump(mode="json"), file, encoding="utf-8", sort_keys=False)
         yield

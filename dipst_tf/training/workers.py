@@ -12,14 +12,23 @@ def choose_strategy(batch_size: int) -> tf.distribute.Strategy:
         try:
             strategy = tf.distribute.MultiWorkerMirroredStrategy()
         except ValueError as error:
-            raise InputError(f"TF_CONFIG does not describe a cluster: {error}") from error
+            raise InputError(
+                f"TF_CONFIG does not describe a cluster: {error}",
+                code="invalid_value",
+                parameter="TF_CONFIG",
+                value=os.environ["TF_CONFIG"],
+            ) from error
     elif len(tf.config.get_visible_devices("GPU")) > 1:
         strategy = tf.distribute.MirroredStrategy()
     else:
         strategy = tf.distribute.get_strategy()
     if batch_size % strategy.num_replicas_in_sync:
         raise InputError(
-            f"batch_size must be a multiple of the {strategy.num_replicas_in_sync} devices that share it."
+            f"batch_size must be a multiple of the {strategy.num_replicas_in_sync} devices that share it, "
+            f"not {batch_size}.",
+            code="invalid_value",
+            parameter="batch_size",
+            value=batch_size,
         )
     return strategy
 

@@ -13,11 +13,11 @@ from dipst_tf.networks import cpu
 from dipst_tf.networks.cpu import convolution
 from dipst_tf.networks.detector import INPUT_CHANNEL_COUNT, build_craquelure_network, build_detector, load_weights
 from dipst_tf.networks.dinov2 import Dinov2
-from dipst_tf.networks.dinov2_weights import NETWORK_WEIGHTS, PATCH_SIZE, WIDTH, find_dinov2, read_dinov2
+from dipst_tf.networks.dinov2_weights import NETWORK_WEIGHTS, PATCH_SIZE, WIDTH, read_dinov2
 from dipst_tf.networks.generator import load_generator
 from dipst_tf.networks.inference import apply_generator
 from dipst_tf.networks.portable import GRAPH_DIRECTORY, read_weights
-from dipst_tf.networks.weights import CRAQUELURE, DETECTOR, GENERATOR
+from dipst_tf.networks.weights import CRAQUELURE, DETECTOR, DINOV2, GENERATOR
 
 
 def convert_to_onnx(
@@ -82,6 +82,6 @@ with (
         network = load_weights(build_network(), path)
         convert_to_onnx(path.stem, read_weights(path), network, lambda model, image: model(image), input_spec)
 
-    stored = read_dinov2(find_dinov2(), NETWORK_WEIGHTS)
+    stored = read_dinov2(DINOV2.find(), NETWORK_WEIGHTS)
     token_specs = (tf.TensorSpec([1, None, width]) for width in (3 * PATCH_SIZE**2, WIDTH))
     convert_to_onnx("dinov2", stored, Dinov2(stored), lambda model, *inputs: [model(list(inputs))], *token_specs)
