@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from dipst_tf.imaging.colour import to_rgb
 from dipst_tf.networks.detector import build_craquelure_network, build_detector, load_weights
 from dipst_tf.networks.detector_input import build_detector_input
 from dipst_tf.networks.inference import load_frozen_generator
-from dipst_tf.networks.portable import load_onnx_network
+from dipst_tf.networks.portable import create_onnx_network, load_onnx_network, read_weights
 from dipst_tf.networks.weights import CRAQUELURE, DETECTOR, GENERATOR
 
 
@@ -38,6 +39,14 @@ def test_dinov2_gives_the_tokens_of_the_reference_implementation():
     # From the hidden states of transformers 5.17, under a layer normalisation without weights.
     expected = [-0.936, -0.371, 2.051, 0.5, -0.299, 1.335, -0.291, -0.179]
     np.testing.assert_allclose(embed_patches(patches)[1, 3, ::144], expected, atol=2e-3)
+
+
+def test_onnx_runtime_gets_no_more_threads_than_the_cpu_quota(monkeypatch):
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
+    monkeypatch.setattr("joblib.externals.loky.backend.context._cpu_count_cgroup", lambda _: 1)
+    with mock.patch("onnxruntime.InferenceSession") as session_class:
+        create_onnx_network("detector", read_weights(DETECTOR.find(None)))
+    assert session_class.call_args.args[1].intra_op_num_threads == 1
 
 
 def test_detecting_cracks_the_generator_and_the_client_start_without_tensorflow(files):

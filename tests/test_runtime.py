@@ -1,17 +1,20 @@
 """What loading TensorFlow does to a process."""
 
 import os
+import runpy
 import shutil
 import subprocess
 import sys
 import types
+from pathlib import Path
 
 import pytest
 
-from dipst_tf.core import runtime
+from dipst_tf import InputError
+from dipst_tf.core import process, runtime
 
 
-def test_a_program_that_imports_us_keeps_its_environment_and_its_stderr():
+def test_a_program_that_imports_us_keeps_its_environment_and_its_stderr_whatever_its_keras_backend():
     script = """
 import os, sys, numpy as np
 before, os.dup2 = dict(os.environ), None
@@ -24,11 +27,34 @@ assert [os.environ.get(name) for name in ours] == [before.get(name) for name in 
 """
     environment = {
         key: value for key, value in os.environ.items() if not key.startswith(("TF_", "GRPC_", "KERAS_"))
-    }
+    } | {"KERAS_BACKEND": "torch"}
     completed_process = subprocess.run(
         [sys.executable, "-c", script], env=environment, capture_output=True, text=True
     )
     assert completed_process.returncode == 0, completed_process.stderr
+
+
+def test_the_keras_backend_stays_unset_after_the_import(monkeypatch):
+    monkeypatch.delenv("KERAS_BACKEND", raising=False)
+    monkeypatch.setattr(process, "_is_configured", False)
+    with process.guard_tensorflow_import():
+        assert os.environ["KERAS_BACKEND"] == "tensorflow"
+    assert "KERAS_BACKEND" not in os.environ
+
+
+@pytest.mark.parametrize(("module", "message"), [("runtime", "only for training"), ("backend", "not installed")])
+def test_jax_where_it_cannot_run_is_an_input_error(module, message, monkeypatch):
+    monkeypatch.setenv("KERAS_BACKEND", "jax")
+    monkeypatch.setitem(sys.modules, "jax", None)
+    with pytest.raises(InputError, match=message):
+        runpy.run_path(str(Path(runtime.__file__).with_stem(module)))
+
+
+def test_keras_that_a_program_imported_on_another_backend_is_an_input_error(monkeypatch):
+    monkeypatch.setattr(process, "_is_configured", False)
+    monkeypatch.setattr(runtime.keras.backend, "backend", lambda: "torch")
+    with pytest.raises(InputError, match="imported Keras on torch"):
+        runpy.run_path(runtime.__file__)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it looks where Linux keeps the identifier")

@@ -1,15 +1,21 @@
 """Keras for the layers, losses and training. They run on TensorFlow, or on JAX under KERAS_BACKEND=jax."""
 
-import os
 from typing import Any
+
+from dipst_tf.core.process import is_jax_selected, make_backend_error
 
 __all__ = ["USES_JAX", "Tensor", "keras", "ops", "resolve_precision", "tf"]
 
-USES_JAX = os.environ.get("KERAS_BACKEND") == "jax"
+USES_JAX = is_jax_selected()
 type Tensor = Any
 
 if USES_JAX:
-    import jax
+    try:
+        import jax
+    except ModuleNotFoundError as error:
+        raise make_backend_error(
+            "jax", f"KERAS_BACKEND is jax, but {error.name} is not installed. Unset it, or install jax to train."
+        ) from error
     import keras
     from keras import ops
 

@@ -7,6 +7,8 @@ import platform
 from collections.abc import Iterator
 from pathlib import Path
 
+from dipst_tf.core.errors import InputError
+
 _is_configured = False
 
 
@@ -27,16 +29,28 @@ def select_kernels(kernels: str | None) -> None:
         os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
 
 
+def is_jax_selected() -> bool:
+    """Return whether KERAS_BACKEND asks for JAX, the only backend besides TensorFlow that is supported."""
+    return os.environ.get("KERAS_BACKEND") == "jax"
+
+
+def make_backend_error(backend: str, message: str) -> InputError:
+    """Return the error for a Keras `backend` that cannot be used."""
+    return InputError(message, code="backend_unsupported", parameter="KERAS_BACKEND", value=backend)
+
+
 @contextlib.contextmanager
 def guard_tensorflow_import() -> Iterator[None]:
-    """Select the Keras backend for the block.
+    """Select TensorFlow as the Keras backend for the block, whatever KERAS_BACKEND names.
 
     In a configured process, also pause the garbage collector and stderr.
     """
     with contextlib.ExitStack() as cleanup:
-        if "KERAS_BACKEND" not in os.environ:
-            os.environ["KERAS_BACKEND"] = "tensorflow"
+        if "KERAS_BACKEND" in os.environ:
+            cleanup.callback(os.environ.update, KERAS_BACKEND=os.environ["KERAS_BACKEND"])
+        else:
             cleanup.callback(os.environ.pop, "KERAS_BACKEND")
+        os.environ["KERAS_BACKEND"] = "tensorflow"
         if _is_configured:
             # Its objects are never garbage, and searching them takes a sixth of the import's time.
             gc.disable()

@@ -11,7 +11,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from dipst_tf.core.process import guard_tensorflow_import
+from dipst_tf.core.process import guard_tensorflow_import, is_jax_selected, make_backend_error
 
 __all__ = [
     "compile_with_xla",
@@ -30,6 +30,9 @@ __all__ = [
 
 log = logging.getLogger(__name__)
 
+if is_jax_selected():
+    raise make_backend_error("jax", "KERAS_BACKEND=jax is only for training, and this needs TensorFlow. Unset it.")
+
 with guard_tensorflow_import():
     import keras
     import tensorflow as tf
@@ -39,6 +42,13 @@ with guard_tensorflow_import():
     from tensorflow.python.util._pywrap_util_port import IsMklEnabled
 
     _GPUS = tf.config.get_visible_devices("GPU")
+
+if (_backend := keras.backend.backend()) != "tensorflow":
+    raise make_backend_error(
+        _backend,
+        f"This program has imported Keras on {_backend}, and dipst-tf needs TensorFlow. "
+        "Set KERAS_BACKEND=tensorflow before that import.",
+    )
 
 
 def _prepare_device() -> None:

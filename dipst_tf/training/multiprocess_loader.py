@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
 import cv2
+import joblib
 import numpy as np
 
 from dipst_tf.core.errors import DipstError
@@ -28,7 +29,7 @@ def iterate_batches(load_example: ExampleLoader, batch_size: int, first_batch: i
     """
     global _worker_state
     cv2.setNumThreads(0)
-    worker_count = len(os.sched_getaffinity(0))
+    worker_count = joblib.cpu_count()  # within any CPU quota
     slot_count = _PREFETCH_COUNT * worker_count
     ring_buffers = [
         np.ndarray(

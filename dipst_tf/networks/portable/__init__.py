@@ -40,6 +40,7 @@ def create_onnx_network(graph_name: str, arrays: Mapping[str, np.ndarray]) -> Ne
     """Return the network of one of the graphs here, with the float32 `arrays` as its weights."""
     # Only this variable, set before the import, stops its device identifier and its uploader (its Privacy.md).
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import joblib
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()  # for Windows's own tracing, which ignores the variable
@@ -48,7 +49,7 @@ def create_onnx_network(graph_name: str, arrays: Mapping[str, np.ndarray]) -> Ne
     options.enable_mem_pattern = False  # image sizes seldom repeat
     run_options = onnxruntime.RunOptions()  # otherwise the largest image's memory would never be released
     run_options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
-    options.intra_op_num_threads = os.process_cpu_count()
+    options.intra_op_num_threads = joblib.cpu_count()  # unlike ONNX Runtime's default, it heeds a CPU quota
     options.add_session_config_entry("session.force_spinning_stop", "1")
     weights = {name: onnxruntime.OrtValue.ortvalue_from_numpy(item) for name, item in arrays.items()}
     options.add_external_initializers(list(weights), list(weights.values()))
