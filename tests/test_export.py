@@ -209,6 +209,13 @@ def test_a_damaged_generator_is_named_and_not_exported(tiny_run, tmp_path, dipst
     assert not list((tmp_path / "models").iterdir())
 
 
+def test_an_error_that_is_not_about_the_generator_keeps_its_message(tmp_path, monkeypatch, dipst):
+    monkeypatch.setenv("KERAS_BACKEND", "jax")
+    monkeypatch.delitem(sys.modules, "dipst_tf.core.runtime")
+    status, _, errors = dipst("export -o", tmp_path)
+    assert status == 2 and "KERAS_BACKEND=jax" in errors
+
+
 def build_batching_parameters_class():
     """The API's wheel lacks this message, so it is declared here after session_bundle_config.proto."""
     numbers = ["max_batch_size", "batch_timeout_micros", "max_enqueued_batches", "num_batch_threads"]

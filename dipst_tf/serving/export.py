@@ -40,7 +40,9 @@ def export_generator(model: str | os.PathLike[str] | None, base: str | os.PathLi
         try:
             _write_saved_model(snapshot, draft)
             provenance = build_provenance(source, snapshot)
-        except InputError as error:  # its message names the snapshot
+        except InputError as error:
+            if str(snapshot) not in str(error):  # it is not about the file
+                raise
             raise InputError(
                 f"{source} is damaged. Use another copy.", code="model_invalid", parameter="model", value=source
             ) from error
