@@ -6,11 +6,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from dipst_tf.core.errors import InputError
 from dipst_tf.imaging.colour import convert_to_painting_space, render_for_display
 from dipst_tf.imaging.files import ImageSource, read_image
 from dipst_tf.imaging.image_data import ImageData, check_range
 from dipst_tf.imaging.morphology import dilate_disk
+from dipst_tf.imaging.overlays import check_overlay
 from dipst_tf.imaging.pixels import to_uint8
 from dipst_tf.imaging.regions import Box
 from dipst_tf.masks.transparency import find_transparent_pixels
@@ -44,21 +44,22 @@ def read_sketch(source: ImageSource, painting: ImageData) -> Sketch:
         source.astype(np.uint8) * 255 ^ 255 if isinstance(source, np.ndarray) and source.dtype == bool else source,
         "sketch",
     )
-    layer.require_size_of(painting, "Draw over the painting as displayed, at its full size.")
+    check_overlay(layer, painting, "Draw over the painting as displayed, at its full size.")
     check_range(layer)
     rgb = np.asarray(render_for_display(layer))
     drawn_mask = _find_drawn_pixels(layer, rgb)
     if drawn_mask is None:
-        contour_mask, colour_mask = _classify_strokes_on_white(rgb, layer.name)
+        contour_mask, colour_mask = _classify_strokes_on_white(rgb, layer)
     elif _has_white_background(rgb, drawn_mask):
-        contour_mask, colour_mask = _classify_strokes_on_white(
-            np.where(drawn_mask[..., None], rgb, 255), layer.name
-        )
+        contour_mask, colour_mask = _classify_strokes_on_white(np.where(drawn_mask[..., None], rgb, 255), layer)
     else:
         contour_mask = drawn_mask & _find_ink(rgb, drawn_mask, is_exact=layer.metadata.palette is not None)
         colour_mask = drawn_mask & ~contour_mask
     if not contour_mask.any() and not colour_mask.any():
-        raise InputError(f"The {layer.name} has no strokes. Draw contours in black, and colours in their own.")
+        raise layer.make_error(
+            f"The {layer.name} has no strokes. Draw contours in black, and colours in their own.",
+            code="sketch_empty",
+        )
     colours = np.zeros(rgb.shape, np.uint8)
     if colour_mask.any():
         colours[colour_mask] = to_uint8(
@@ -103,12 +104,15 @@ def _find_ink(rgb: np.ndarray, drawn_mask: np.ndarray, *, is_exact: bool = False
     return black_mask | (dark_mask & ~dilate_disk(wide_mask, _MAX_INK_WIDTH + 1))
 
 
-def _classify_strokes_on_white(rgb: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Return the boolean (H, W) contour and colour masks of uint8 `rgb` (H, W, 3)."""
+def _classify_strokes_on_white(rgb: np.ndarray, layer: ImageData) -> tuple[np.ndarray, np.ndarray]:
+    """Return the boolean (H, W) contour and colour masks of uint8 `rgb` (H, W, 3), which shows `layer`."""
     max_channel, min_channel = _get_channel_extremes(rgb)
     drawn_mask = min_channel < _MIN_BACKGROUND_LEVEL
     if np.count_nonzero(drawn_mask) > _MAX_DRAWN_FRACTION * drawn_mask.size:
-        raise InputError(f"The {name} looks like an image. Save the strokes alone, on a clear layer or on white.")
+        raise layer.make_error(
+            f"The {layer.name} looks like an image. Save the strokes alone, on a transparent layer or on white.",
+            code="sketch_is_photograph",
+        )
     # A line's soft edges are greys. So only a solid, even patch of grey is a colour.
     is_uniform = cv2.morphologyEx(max_channel, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)) < _MAX_GREY_CHROMA
     is_grey = max_channel - min_channel <= 2 * _MAX_GREY_CHROMA

@@ -34,3 +34,19 @@ def select_seeded_components(mask: np.ndarray, seed_mask: np.ndarray, min_seed_c
     return np.concatenate(
         [is_selected[rows] for rows in chunks]
     )  # in chunks, since indexing copies the ids to int64
+
+
+def dilate_square(values: np.ndarray, size: int) -> np.ndarray:
+    """Return the maximum of `values` (H, W), boolean, uint8, uint16 or float32, in a window of `size` pixels."""
+    import cv2
+
+    numbers = values.view(np.uint8) if values.dtype == bool else values
+    return cv2.dilate(numbers, np.ones((size, size), np.uint8)).view(values.dtype)
+
+
+def erode_square(values: np.ndarray, size: int) -> np.ndarray:
+    """Like `dilate_square`, for the minimum."""
+    import cv2
+
+    numbers = values.view(np.uint8) if values.dtype == bool else values
+    return cv2.erode(numbers, np.ones((size, size), np.uint8)).view(values.dtype)

@@ -1,6 +1,7 @@
 """The project's own mask format: a PNG with a colour for each label, and a text chunk that is its legend."""
 
 import base64
+import dataclasses
 import io
 import itertools
 import json
@@ -37,6 +38,8 @@ _CLASS_COLOURS = [
 ]
 _PALETTE = np.array(_BASE_COLOURS + _CLASS_COLOURS[:MAX_CLASS_COUNT], np.uint8)
 _RECOGNITION_TOLERANCE = 12  # levels of 255; under the 28 between our green and that of the VOC palette
+# By label, for red, green and blue. Inks miss the palette's saturation, and only a false exclusion does harm.
+_CMYK_TOLERANCES = {CRACKS: (90, 45, 45), LOSSES: (45, 45, 60), EXCLUDED: (60, 20, 70)}
 _CLASS_TOLERANCE = 30  # levels of 255
 _MIN_MATCH_FRACTION = 0.05  # of the coloured pixels
 _MIN_CHROMA = 40  # levels of 255
@@ -89,11 +92,18 @@ def decode_mask_base64(text: str, shape: tuple[int, ...]) -> LabelMap:
             return LabelMap.from_mask(values > 0)
         return LabelMap(values, _list_class_names(json.loads(image.text[_PNG_TEXT_KEY])["kinds"]))
     except (OSError, ValueError, SyntaxError, KeyError) as error:
-        raise InputError("A mask inside the record is damaged. Use another copy of the record.") from error
+        raise InputError(
+            "A mask inside the record is damaged. Use another copy of the record.", code="record_damaged"
+        ) from error
 
 
 def _list_class_names(legend: Legend) -> tuple[str, ...]:
     return tuple(name for name in legend if name not in (*LABELS_BY_NAME, UNCLASSIFIED_NAME))[:MAX_CLASS_COUNT]
+
+
+def has_stored_legend(mask_image: ImageData) -> bool:
+    """Return whether the file still has the text chunk that the project wrote."""
+    return _PNG_TEXT_KEY in mask_image.metadata.text
 
 
 def read_legend(mask_image: ImageData) -> Legend | None:
@@ -104,17 +114,19 @@ def read_legend(mask_image: ImageData) -> Legend | None:
             check_version(stored_legend["version"], FORMAT_VERSION, f"The {mask_image.name}")
             return {name: ImageColor.getrgb(colour)[:3] for name, colour in stored_legend["kinds"].items()}
         except (json.JSONDecodeError, KeyError, TypeError, AttributeError) as error:
-            raise InputError(
-                f"The note in the {mask_image.name} is damaged. Save it without its metadata."
+            raise mask_image.make_error(
+                f"The legend in the {mask_image.name} is damaged. Save it without its metadata.",
+                code="legend_damaged",
             ) from error
-    if mask_image.colour_count == 3 and _has_own_colours(mask_image.pixels[..., :3]):
+    if mask_image.colour_count >= 3 and _has_own_colours(mask_image):
         return {name: _BASE_COLOURS[label] for name, label in LABELS_BY_NAME.items()}
     return None
 
 
-def _has_own_colours(colours: np.ndarray) -> bool:
-    """Return whether the coloured parts of `colours` (H, W, 3) are mostly the palette's, on a dark background."""
-    sample = _to_levels(colours[:: colours[..., 0].size // _MAX_SAMPLE_COUNT + 1])
+def _has_own_colours(mask_image: ImageData) -> bool:
+    """Return whether the coloured parts of an RGB or CMYK mask are mostly the palette's, on a dark background."""
+    rows = mask_image.pixels[:: mask_image.pixels[..., 0].size // _MAX_SAMPLE_COUNT + 1]
+    sample = convert_to_levels(get_colour_channels(dataclasses.replace(mask_image, pixels=rows)))
     red, green, blue = np.moveaxis(sample, -1, 0)
     highest = np.maximum(np.maximum(red, green), blue)
     lowest = np.minimum(np.minimum(red, green), blue)
@@ -126,10 +138,11 @@ def _has_own_colours(colours: np.ndarray) -> bool:
     padded_steps = np.pad(steps, [(0, 0), (2, 2)])
     edge_mask = np.any([padded_steps[:, offset : offset + sample.shape[1]] for offset in range(4)], axis=0)
     values = sample[coloured_mask]
+    is_cmyk = mask_image.colour_count == 4
     is_match = np.any(
         [
-            abs(values - _PALETTE[label]).max(axis=1) <= _RECOGNITION_TOLERANCE
-            for label in (CRACKS, LOSSES, EXCLUDED)
+            (abs(values - _PALETTE[label]) <= (tolerances if is_cmyk else _RECOGNITION_TOLERANCE)).all(axis=1)
+            for label, tolerances in _CMYK_TOLERANCES.items()
         ],
         axis=0,
     )
@@ -146,7 +159,7 @@ def decode_mask_colours(mask_image: ImageData, legend: Legend) -> LabelMap:
     for top in range(0, len(colours), row_count):
         rows = colours[top : top + row_count]
         non_black_mask = np.any([rows[..., channel] > 0 for channel in range(rows.shape[2])], axis=0)
-        values = _to_levels(rows[non_black_mask])
+        values = convert_to_levels(rows[non_black_mask])
         values = np.broadcast_to(values, (len(values), 3))
         label_map.values[top : top + row_count][non_black_mask] = _classify_colours(values, legend, label_map)
     alpha = mask_image.alpha
@@ -170,7 +183,7 @@ def _classify_colours(values: np.ndarray, legend: Legend, label_map: LabelMap) -
     return labels
 
 
-def _to_levels(values: np.ndarray) -> np.ndarray:
+def convert_to_levels(values: np.ndarray) -> np.ndarray:
     """Return `values` of any shape and depth as int16 levels from 0 to 255."""
     if values.dtype == np.uint8 or values.dtype.kind == "i":
         return values.astype(np.int16)

@@ -1,6 +1,7 @@
 """Parses a mask, as it was drawn and saved, into a label map."""
 
 import contextlib
+import dataclasses
 import functools
 import logging
 from collections.abc import Sequence
@@ -10,18 +11,28 @@ import numpy as np
 from PIL import ImageColor
 
 from dipst_tf.core.errors import InputError, make_value_error
-from dipst_tf.core.messages import Option
+from dipst_tf.core.messages import Message, Option
 from dipst_tf.imaging.files import ImageSource, read_raw_image
 from dipst_tf.imaging.image_data import ImageData
+from dipst_tf.imaging.overlays import check_overlay
 from dipst_tf.imaging.pixels import get_full_scale, to_uint8
+from dipst_tf.masks.class_ids import restore_stored_ids
+from dipst_tf.masks.class_summary import check_ignore_label, log_classes, summarize_classes
 from dipst_tf.masks.classes import split_classes
+from dipst_tf.masks.grey_format import decode_grey_mask
 from dipst_tf.masks.labels import EXCLUDED, LabelMap
-from dipst_tf.masks.mask_format import decode_mask_colours, read_legend
-from dipst_tf.masks.polarity import binarize_mask, get_colour_channels
+from dipst_tf.masks.mask_format import decode_mask_colours, has_stored_legend, read_legend
+from dipst_tf.masks.polarity import binarize_mask, get_colour_channels, make_uniform_mask_error
 
 # Tools disagree on the polarity, so one is assumed only if it marks at most this fraction.
 _MAX_MARKED_FRACTION = {"white": 1 / 3, "black": 1 / 5}
-_MARKED_PART_NAMES = {"mask": "the loss", "exclusion mask": "excluded", "region mask": "the area to work within"}
+_MARKED_PART_NAMES = {
+    "mask": "the loss",
+    "exclusion mask": "excluded",
+    "region mask": "the area to work within",
+    "source mask": "the source of texture",
+}
+_REGION_ROLES = "region mask", "source mask"
 _COLOUR_TOLERANCE = 24  # levels of 255
 _MAX_LISTED_COLOURS = 12
 _MAX_SAMPLE_COUNT = 10**6
@@ -73,45 +84,102 @@ def parse_mask(
     if holes not in (None, *_MAX_MARKED_FRACTION):
         raise make_value_error("holes", holes, "it is white or black")
     mask_image = source if isinstance(source, ImageData) else read_raw_image(source, role)
-    mask_image.require_size_of(painting, "Draw the mask over the painting as displayed, at its full size.")
+    check_overlay(
+        mask_image,
+        painting,
+        "Draw the mask over the painting as displayed, at its full size.",
+        is_as_displayed=has_stored_legend(mask_image),
+    )
     if channel:
-        if channel > len(mask_image.extras):
-            raise InputError(
-                f"The {mask_image.name} has {len(mask_image.extras)} channels after its colours, "
-                f"and no channel {channel}."
-            )
-        mask_image = ImageData(
-            mask_image.pixels[..., mask_image.colour_count + channel - 1, None],
-            f"channel {channel} of the {mask_image.name}",
-        )
+        mask_image = _extract_channel(mask_image, channel)
     if mask_image.pixels.dtype == bool:
-        if holes == "black" and role == "mask":
-            raise InputError("A boolean mask is always True where paint is lost. Invert it with ~mask.")
-        if classes:
-            raise make_value_error("classes", classes, f"the {mask_image.name} is boolean, and has no classes")
-        marked_mask = mask_image.pixels.max(axis=-1)
-        if marked_mask.all():
-            raise InputError(f"The {mask_image.name} has only one tone. It must mark both lost and intact paint.")
-        return ParsedMask(LabelMap.from_mask(marked_mask), takes_polarity=False)
+        return _parse_boolean_mask(mask_image, holes if role == "mask" else None, classes)
+    if (ids := restore_stored_ids(mask_image)) is not None:
+        mask_image = dataclasses.replace(mask_image, pixels=ids, declared_extras=())
 
-    legend = read_legend(mask_image)
-    if legend and not (holes == "black" and len(legend) == 1):  # a binary mask may have been inverted in an editor
-        label_map = decode_mask_colours(mask_image, legend)
+    is_exclusion = role == "exclusion mask"
+    label_map, polarity = _decode_own_format(mask_image, holes, may_ask=not (holes or classes or is_exclusion))
+    if label_map:
         if classes:
             selected_mask = _select_classes(mask_image, classes, label_map)
             label_map = label_map.select_pixels(selected_mask | (label_map.values == EXCLUDED))
-        return ParsedMask(label_map, "white" if len(legend) == 1 else None, takes_polarity=False)
+        return ParsedMask(label_map, polarity, takes_polarity=False)
     if classes:
         return ParsedMask(split_classes(mask_image, _select_classes(mask_image, classes)), takes_polarity=False)
+    return _parse_tones(mask_image, role, holes, reference_mask.polarity if reference_mask else None)
 
-    default_polarity = reference_mask.polarity if reference_mask else None
-    white_mask, is_white_marked, is_layer, has_polarity = binarize_mask(mask_image, holes, default_polarity)
-    polarity = holes or ("white" if is_white_marked else default_polarity)
-    if is_layer:
-        polarity = holes
-    polarity = polarity or _infer_polarity(white_mask, mask_image.name, role)
-    marked_mask = white_mask if polarity == "white" else np.invert(white_mask, out=white_mask)
-    return ParsedMask(split_classes(mask_image, marked_mask), polarity if has_polarity else None)
+
+def _extract_channel(mask_image: ImageData, channel: int) -> ImageData:
+    if channel > len(mask_image.extras):
+        raise InputError(
+            f"The {mask_image.name} has {len(mask_image.extras)} channels after its colours, "
+            f"and no channel {channel}.",
+            code="channel_missing",
+            parameter="channel",
+            value=channel,
+        )
+    return ImageData(
+        mask_image.pixels[..., mask_image.colour_count + channel - 1, None],
+        f"channel {channel} of the {mask_image.name}",
+        parameter=mask_image.parameter,
+        path=mask_image.path,
+    )
+
+
+def _parse_boolean_mask(mask_image: ImageData, holes: str | None, classes: ClassNames) -> ParsedMask:
+    if holes == "black":
+        raise InputError(
+            "A boolean mask is always True where paint is lost. Invert it with ~mask.",
+            code="option_inapplicable",
+            parameter="holes",
+            value=holes,
+        )
+    if classes:
+        raise make_value_error("classes", classes, f"the {mask_image.name} is boolean, and has no classes")
+    marked_mask = mask_image.pixels.max(axis=-1)
+    if marked_mask.all():
+        raise make_uniform_mask_error(mask_image)
+    return ParsedMask(LabelMap.from_mask(marked_mask), takes_polarity=False)
+
+
+def _decode_own_format(
+    mask_image: ImageData, holes: str | None, *, may_ask: bool
+) -> tuple[LabelMap | None, str | None]:
+    """Return the labels and the polarity of a mask in the project's format. Another tool's has neither."""
+    legend = read_legend(mask_image)
+    if legend and len(legend) == 1:  # a binary mask may have been inverted in an editor
+        return (None, None) if holes == "black" else (decode_mask_colours(mask_image, legend), "white")
+    label_map = None
+    if mask_image.metadata.palette is None or not has_stored_legend(mask_image):
+        label_map = decode_grey_mask(mask_image, has_legend=bool(legend), may_ask=may_ask)
+    if legend and not label_map:
+        label_map = decode_mask_colours(mask_image, legend)
+    if label_map and (not legend or mask_image.colour_count != 3) and label_map.excluded_mask is not None:
+        text = f"Taking the {mask_image.name} for a dipst-tf mask in other colours, and keeping its exclusions."
+        log.info(Message(text, code="mask_converted"))
+    return label_map, None
+
+
+def _parse_tones(mask_image: ImageData, role: str, holes: str | None, default_polarity: str | None) -> ParsedMask:
+    """Parse another tool's mask, of which all but the background is marked."""
+    split = binarize_mask(mask_image, holes, default_polarity)
+    polarity = holes or ("white" if split.is_white_marked else default_polarity)
+    if split.is_layer:
+        polarity = holes or ("white" if role in _REGION_ROLES else None)
+    is_inferred = polarity is None
+    polarity = polarity or _infer_polarity(split.white_mask, mask_image, role)
+    marked_mask = split.white_mask if polarity == "white" else np.invert(split.white_mask, out=split.white_mask)
+    label_map = split_classes(mask_image, marked_mask)
+    part_name = _MARKED_PART_NAMES.get(role, "marked")
+    if split.has_classes and (summaries := summarize_classes(mask_image, label_map)):
+        if role == "mask" and not holes:
+            check_ignore_label(mask_image, summaries)
+        log_classes(mask_image, summaries, part_name)
+    elif is_inferred:
+        fraction = np.count_nonzero(marked_mask) / marked_mask.size
+        text = f"Taking {polarity} ({fraction:.1%} of the {mask_image.name}) as {part_name}."
+        log.info(Message(text, code="polarity_inferred"))
+    return ParsedMask(label_map, polarity if split.has_polarity else None)
 
 
 def _select_classes(mask_image: ImageData, classes: ClassNames, label_map: LabelMap | None = None) -> np.ndarray:
@@ -144,7 +212,10 @@ def _select_class(mask_image: ImageData, name: str, label_map: LabelMap | None) 
     if not class_mask.any():
         raise InputError(
             f"The {mask_image.name} has no class {name!r}. "
-            f"It has {', '.join(labels or list_common_colours(colours))}."
+            f"It has {', '.join(labels or list_common_colours(colours))}.",
+            code="class_unknown",
+            parameter="classes",
+            value=name,
         )
     return class_mask
 
@@ -159,23 +230,29 @@ def list_common_colours(colours: np.ndarray) -> list[str]:
     ]
 
 
-def _infer_polarity(white_mask: np.ndarray, name: str, role: str) -> str:
-    """Return the tone, "white" or "black", that is the clear minority in `white_mask` (H, W)."""
+def _infer_polarity(white_mask: np.ndarray, mask_image: ImageData, role: str) -> str:
+    """Return the tone, "white" or "black", that is the clear minority in `white_mask` (H, W).
+
+    A region may well cover most of the painting, so its black is never assumed to mark.
+    """
     count = np.count_nonzero(white_mask)
     fractions = {"white": count / white_mask.size, "black": (white_mask.size - count) / white_mask.size}
-    for polarity, fraction in fractions.items():
-        if fraction <= _MAX_MARKED_FRACTION[polarity]:
-            log.info(
-                "Taking %s (%.1f%% of the %s) as %s.",
-                polarity,
-                100 * fraction,
-                name,
-                _MARKED_PART_NAMES.get(role, "marked"),
-            )
+    for polarity in ("white",) if role in _REGION_ROLES else fractions:
+        if fractions[polarity] <= _MAX_MARKED_FRACTION[polarity]:
             return polarity
+    cause = f"The {mask_image.name} is {fractions['white']:.0%} white and {fractions['black']:.0%} black"
+    if role in _REGION_ROLES:
+        raise mask_image.make_error(
+            f"{cause}, so either could be {_MARKED_PART_NAMES[role]}.",
+            hint=(
+                "Paint that area on a transparent layer. Or, if white marks in every mask, give ",
+                Option("holes", "white"),
+                ".",
+            ),
+            code="ambiguous_region",
+        )
     raise InputError(
-        f"The {name} is {fractions['white']:.0%} white and {fractions['black']:.0%} black, "
-        "so either could be the marked part.",
+        f"{cause}, so either could be the marked part.",
         hint=("Say which with ", Option("holes", "white"), " or ", Option("holes", "black"), "."),
         code="ambiguous_polarity",
     )

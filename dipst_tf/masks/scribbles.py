@@ -7,6 +7,7 @@ from dipst_tf.core.messages import Option
 from dipst_tf.imaging.colour import Encoding
 from dipst_tf.imaging.files import ImageSource, read_raw_image
 from dipst_tf.imaging.image_data import ImageData
+from dipst_tf.imaging.overlays import check_overlay
 from dipst_tf.imaging.pixels import get_full_scale
 from dipst_tf.masks.parsing import ClassNames, list_common_colours, parse_mask
 from dipst_tf.masks.polarity import get_colour_channels
@@ -25,21 +26,26 @@ def read_scribbles(
     image in which `classes` are damage and the other classes are intact paint.
     """
     layer = read_raw_image(source, "examples layer")
-    layer.require_size_of(painting, "Dab on a clear layer over the scan, and save all of that layer.")
     if classes:
         scribble_mask = parse_mask(layer, painting, role="examples layer").label_map.damage_mask
         damage_mask = parse_mask(layer, painting, role="examples layer", classes=classes).label_map.damage_mask
         return damage_mask & scribble_mask, scribble_mask & ~damage_mask
+    check_overlay(layer, painting, "Dab on a transparent layer over the scan, and save all of that layer.")
     alpha = layer.alpha
     if alpha is None or alpha.min() > alpha.max() / 2:
         raise _make_opaque_layer_error(layer)
     scribble_mask = alpha > alpha.max() / 2
     if not scribble_mask.any():
-        raise InputError(f"The {layer.name} is empty. Dab white on damage, and black on sound paint.")
+        raise layer.make_error(
+            f"The {layer.name} is empty. Dab white on damage, and black on sound paint.", code="examples_empty"
+        )
     encoding = Encoding(layer.colour_count, get_full_scale(layer.pixels), premultiplied_by=layer.premultiplied_by)
     colours = encoding.to_rgb(layer.pixels[scribble_mask])
     if (np.ptp(colours, axis=1) > _MAX_SCRIBBLE_CHROMA).mean() > _MAX_COLOURED_FRACTION:
-        raise InputError(f"The {layer.name} has coloured dabs. Dab white on damage, and black on sound paint.")
+        raise layer.make_error(
+            f"The {layer.name} has coloured dabs. Dab white on damage, and black on sound paint.",
+            code="examples_coloured",
+        )
     damage_mask = np.zeros_like(scribble_mask)
     damage_mask[scribble_mask] = colours.mean(axis=1) > 0.5
     return damage_mask, scribble_mask & ~damage_mask
@@ -48,8 +54,9 @@ def read_scribbles(
 def _make_opaque_layer_error(layer: ImageData) -> InputError:
     _, *class_names = list_common_colours(get_colour_channels(layer))
     if not 2 <= len(class_names) <= _MAX_LABEL_COUNT:
-        return InputError(
-            f"The {layer.name} has no clear parts. Save the dabs alone, with transparency, as PNG or TIFF."
+        return layer.make_error(
+            f"The {layer.name} has no clear parts. Save the dabs alone, with transparency, as PNG or TIFF.",
+            code="examples_opaque",
         )
     return InputError(
         f"The {layer.name} has the classes {', '.join(sorted(class_names))}, and does not say which are damage.",

@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 from dipst_tf.core.errors import InputError
-from dipst_tf.core.messages import Option
+from dipst_tf.core.messages import Message, Option
 from dipst_tf.imaging.image_data import ImageData
 from dipst_tf.imaging.morphology import select_seeded_components
 
@@ -39,5 +39,10 @@ def require_transparent_pixels(painting: ImageData) -> np.ndarray:
     hole_mask = alpha < intact_alpha
     if np.count_nonzero(hole_mask) > np.count_nonzero(core_mask):
         hole_mask = select_seeded_components(hole_mask, core_mask)
-    log.info("Taking the transparent %.1f%% of the %s as the loss.", 100 * hole_mask.mean(), painting.name)
+    log.info(
+        Message(
+            f"Taking the transparent {hole_mask.mean():.1%} of the {painting.name} as the loss.",
+            code="transparency_taken",
+        )
+    )
     return hole_mask
