@@ -10,7 +10,9 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 
 import dipst_tf
+from dipst_tf.guidance.control_points import read_points
 from dipst_tf.guidance.registration import register_guide
+from dipst_tf.imaging.image_data import ImageData
 from dipst_tf.imaging.masked_image import MaskedImage
 
 EXAMPLE = np.array(Image.open(ROOT / "examples" / "damaged.png"))
@@ -228,8 +230,68 @@ def test_a_mistake_is_one_line(options, message, files, dipst):
     assert (status, errors.count("\n")) == (2, 1) and message in errors
 
 
-@pytest.mark.parametrize(("first", "cause"), [("x,x,x,y", "two x and two y"), ("n/a,2,3,4", "n/a")])
+@pytest.mark.parametrize(
+    ("first", "cause"),
+    [("x,x,x,y", "two x and two y"), ("n/a,2,3,4", "n/a"), ("eye; left,5,6,7,8", "line 1 has both")],
+)
 def test_points_that_could_be_misread_are_refused(files, first, cause):
     (files / "points.csv").write_text(f"{first}\n1,1,1,1\n40,1,40,1\n40,40,40,40\n1,40,1,40\n")
     with pytest.raises(dipst_tf.InputError, match=cause):
         dipst_tf.restore("painting.png", "mask.png", guide=make_test_image(50, 50), guide_points="points.csv")
+
+
+POINTS = [[10, 20, 11, 22], [200, 30, 202, 33], [190, 180, 195, 185], [20, 170, 24, 177]]
+
+
+@pytest.mark.parametrize(
+    ("heading", "row"),
+    [
+        ("photo x,photo y,x,y", "{2},{3},{0},{1}"),
+        ("photo x photo y x y", "{2} {3} {0} {1}"),
+        ("x photo y photo x y", "{2} {3} {0} {1}"),
+        ("x y photo x photo y", "{0} {1} {2} {3}"),
+        ("PhotoX,PhotoY,X (px),Y (px)", "{2},{3},{0},{1}"),
+        ("irx,iry,x,y", "{2},{3},{0},{1}"),
+        ("фото x;фото y;x;y", "{2};{3};{0};{1}"),
+        ("x_before,x_after,y_after,y_before", "{2},{0},{1},{3}"),
+        ("x,y,x in photo,y in photo", "{0},{1},{2},{3}"),
+        ("x1,x2,y2,y1", "{0},{2},{3},{1}"),
+        ("name,x,y,guide x,guide y", "левый глаз,{0},{1},{2},{3}"),
+        ("名前,photo x,photo y,x,y", "左 目,{2},{3},{0},{1}"),
+        ("name guide_x guide_y x y", "αριστερό μάτι {2} {3} {0} {1}"),
+        ("", "1st eye,{0},{1},{2},{3}"),
+    ],
+)
+def test_points_are_read_whatever_their_heading_and_labels(heading, row, tmp_path):
+    (path := tmp_path / "points.csv").write_text(
+        "\n".join([heading, *(row.format(*pair) for pair in POINTS)]), "utf-8"
+    )
+    image = ImageData(np.zeros((220, 220, 1), np.uint8), "image")
+    assert read_points(path, image, image).tolist() == POINTS
+
+
+def make_tiled_wall(period, has_odd_tile=True):
+    """A motif in 7 x 8 tiles, and the mask of one tile, which may show something else."""
+    wall = np.tile(make_test_image(period, period, top=170, left=290), (7, 8, 1))
+    tile = np.s_[3 * period : 4 * period, 3 * period : 4 * period]
+    if has_odd_tile:
+        wall[tile] = make_test_image(period, period, top=60, left=200)
+    return wall, make_hole_mask(*wall.shape[:2], tile)
+
+
+@pytest.mark.parametrize(("period", "margin"), [(32, 0), (37, 0), (48, 70)])
+def test_a_guide_of_a_tiled_motif_is_ambiguous_until_points_are_given(period, margin):
+    wall, hole_mask = make_tiled_wall(period)
+    guide, part = wall.mean(axis=2, dtype=np.float32) / 255, np.s_[margin:, margin:]
+    arguments = MaskedImage(wall[part], hole_mask[part]), guide, np.ones(guide.shape, bool)
+    with pytest.raises(dipst_tf.InputError, match=r"ambiguous.*guide_points"):
+        register_guide(*arguments, None)
+    corners = np.array([[10.0, 10], [200, 10], [200, 200], [10, 200]])
+    found = register_guide(*arguments, np.hstack([corners, corners + margin + 1]))
+    np.testing.assert_allclose(found.map_grid(110, 110)[0, 0], 110 + margin, atol=0.5)
+
+
+def test_a_tiled_motif_whose_positions_all_agree_is_not_ambiguous():
+    wall, hole_mask = make_tiled_wall(37, has_odd_tile=False)
+    guide = wall.mean(axis=2, dtype=np.float32) / 255
+    assert register_guide(MaskedImage(wall, hole_mask), guide, np.ones(guide.shape, bool), None)

@@ -7,6 +7,9 @@ import cv2
 import numpy as np
 import scipy
 
+from dipst_tf.core.errors import InputError
+from dipst_tf.core.messages import Option
+from dipst_tf.guidance.ambiguity import has_rival_offset
 from dipst_tf.guidance.matching import (
     build_resize_matrix,
     compute_orientation_field,
@@ -21,6 +24,7 @@ from dipst_tf.imaging.regions import Box
 
 _INITIAL_ESTIMATE_SIZE = 768  # pixels
 _COARSEST_SIZE = 256  # pixels
+_AMBIGUITY_SIZE = 320  # pixels
 _FINEST_SIZE = 2048  # pixels
 _SEARCH_RADIUS = 7  # pixels at each scale
 _INLIER_DISTANCE = 1.3  # pixels at each scale
@@ -119,6 +123,7 @@ def register_guide(
     """Register float `guide_grey` (H, W) to the painting, or return None if it does not show it.
 
     `guide_valid_mask` is True where the guide shows the work. `points` (N, 4) are as `read_points` returns them.
+    Without them, a guide that fits in several positions with different content in the holes is an InputError.
     """
     painting_grey, valid_mask = _downsample_painting(masked_image)
     if points is not None:  # a painted copy matches only at coarse scales
@@ -143,7 +148,34 @@ def register_guide(
         sufficient_ratio = _SUFFICIENT_INLIER_RATIO if is_mirrored else _UNAMBIGUOUS_INLIER_RATIO
         if any(candidate.inlier_ratio > sufficient_ratio for candidate in candidates):
             break
-    return max(candidates, key=lambda candidate: candidate.total_inlier_count, default=None)
+    best = max(candidates, key=lambda candidate: candidate.total_inlier_count, default=None)
+    if best:
+        _check_ambiguity(best, painting_grey, valid_mask, guide_grey, guide_valid_mask)
+    return best
+
+
+def _check_ambiguity(
+    registration: Registration,
+    painting_grey: np.ndarray,
+    valid_mask: np.ndarray,
+    guide_grey: np.ndarray,
+    guide_valid_mask: np.ndarray,
+) -> None:
+    """Refuse a registration of two grey (H, W) images that may be off by a period of a repeating pattern."""
+    small, small_mask = resize_with_mask(painting_grey, valid_mask, min(_AMBIGUITY_SIZE, max(painting_grey.shape)))
+    height, width = registration.frame.height, registration.frame.width
+    surroundings = Box(-height, -width, 2 * height, 2 * width)
+    warped = warp_guide(
+        guide_grey, guide_valid_mask, registration, surroundings, (3 * len(small), 3 * small.shape[1])
+    )
+    if has_rival_offset(small, small_mask, *warped):
+        raise InputError(
+            "The guide's alignment is ambiguous: its pattern repeats, so it matches the intact paint "
+            "in several positions, which show different things in the loss.",
+            hint=("Give four or more pairs of matching points with ", Option("guide_points"), "."),
+            code="registration_ambiguous",
+            parameter="guide",
+        )
 
 
 def _interleave_proposals(
