@@ -198,6 +198,7 @@ def test_a_mask_and_seed_marks_are_filled_together():
     hole_mask, seed_mask = (make_hole_mask(96, 96, part) for part in (np.s_[10:20, 10:20], np.s_[60:66, 60:66]))
     filled_mask = dipst_tf.restore(make_test_image(96, 96), hole_mask, extend=seed_mask, method="tv").lost
     assert filled_mask[hole_mask | seed_mask].all()
+    assert not (filled_mask & ~hole_mask & ~ndimage.binary_dilation(seed_mask, iterations=16)).any()
 
 
 def test_only_the_given_area_is_searched_or_filled():

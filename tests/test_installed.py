@@ -11,8 +11,9 @@ import venv
 
 import numpy as np
 import pytest
+import skimage.data
 from conftest import ROOT, find_free_port, make_hole_mask
-from PIL import Image
+from PIL import Image, ImageOps
 
 import dipst_tf
 from dipst_tf.provenance.record import read_record
@@ -56,7 +57,17 @@ def test_the_demo_restores_the_example(installed):
     clone, _, environment = installed
     (command,) = re.findall(r"\(BIN\)/(dipst restore .*)", (ROOT / "Makefile").read_text())
     subprocess.run(command.split(), cwd=clone, env=environment, check=True, capture_output=True)
-    assert read_record(clone / "out" / "restored.png.json").lost_pixels > 10_000
+    scan, restored = (
+        np.array(Image.open(clone / name), float) for name in ("examples/cracked.png", "out/restored.png")
+    )
+    truth = np.array(ImageOps.fit(Image.fromarray(skimage.data.chelsea()), scan.shape[1::-1]))  # its subject
+    changed_mask = (restored != scan).any(axis=-1)
+    assert (
+        changed_mask.sum()
+        <= read_record(clone / "out" / "restored.png.json").lost_pixels
+        < 0.25 * changed_mask.size
+    )
+    assert np.square(restored - truth).mean() < 0.25 * np.square(scan - truth).mean()
 
 
 def test_the_wheel_holds_every_file_of_the_package(installed):

@@ -4,6 +4,7 @@ import os
 import sys
 import time
 
+import grpc
 import pytest
 from conftest import run_server
 from serving_requests import make_image_inputs
@@ -13,14 +14,17 @@ from dipst_tf.serving.client import Client
 from dipst_tf.serving.export import export_generator
 
 FAKE_SERVER_SCRIPT = f"""#!{sys.executable}
-import pathlib, sys, threading
-from dipst_tf.core.process import configure_process
-configure_process()
-from dipst_tf.serving.local_server import serve
+import concurrent.futures, sys, time, grpc
 flags = dict(argument[2:].split("=", 1) for argument in sys.argv[1:])
 assert flags["port"] == "0" and not {"rest_api_port", "enable_serialization_as_tensor_content"} & flags.keys()
-base, address = pathlib.Path(flags["model_base_path"]), "unix:" + flags["grpc_socket_path"]
-serve(base, flags["model_name"], address, threading.Event())
+time.sleep(1)  # as if it were loading the model
+prefix = (flags["model_name"] + flags["model_base_path"]).encode()
+methods = dict(Echo=grpc.unary_unary_rpc_method_handler(lambda request, _: prefix + request))
+handler = grpc.method_handlers_generic_handler("Fake", methods)
+server = grpc.server(concurrent.futures.ThreadPoolExecutor(), [handler])
+server.add_insecure_port("unix:" + flags["grpc_socket_path"])
+server.start()
+server.wait_for_termination()
 """
 
 
@@ -51,13 +55,18 @@ def test_a_new_version_takes_over_and_a_broken_one_does_not(tiny_run, tmp_path, 
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="TF Serving has no Windows build")
-def test_tensorflow_model_server_is_used_and_kept_off_the_network(exported, tmp_path, monkeypatch):
+def test_tensorflow_model_server_is_used_and_kept_off_the_network(tmp_path, monkeypatch):
+    (tmp_path / "1").mkdir()
     (program := tmp_path / "tensorflow_model_server").write_text(FAKE_SERVER_SCRIPT)
     program.chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-    with run_server(exported, "with tensorflow_model_server") as (address, process), Client(address) as client:
+    request = os.urandom(3 * 2**20)  # several of the relay's chunks
+    with (
+        run_server(tmp_path, "with tensorflow_model_server") as (address, process),
+        grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel,
+    ):
         # No retry: the announcement means that the model has loaded.
-        assert client.predict("serving_default", **make_image_inputs(20, 24)).shape == (1, 20, 24, 3)
+        assert channel.unary_unary("/Fake/Echo")(request, 30) == f"inpaint{tmp_path.resolve()}".encode() + request
     assert process.returncode == 0
 
 
