@@ -19,7 +19,7 @@ from scipy.ndimage import binary_dilation
 import dipst_tf
 from dipst_tf.cli.terminal import print_table
 from dipst_tf.core import process
-from dipst_tf.detection.damage import DEFAULT_SENSITIVITY, detect_damage
+from dipst_tf.detection.damage import DEFAULT_SENSITIVITY, build_detector, detect_damage
 from dipst_tf.detection.inference import TiledDetector
 from dipst_tf.detection.interactive import PixelClassifier
 from dipst_tf.evaluation.comparison import find_cases
@@ -86,7 +86,7 @@ def measure_real_pictures() -> Rows:
             detector = TiledDetector(
                 read_image(path, "picture"), head_path=arguments.heads / f"{index}.safetensors"
             )
-            label_map = detect_damage(PixelClassifier(detector))(DEFAULT_SENSITIVITY)
+            label_map = detect_damage(build_detector(PixelClassifier(detector)))(DEFAULT_SENSITIVITY)
             save_overlay("real", path, label_map == CRACKS, label_map == LOSSES)
             labels = np.array(Image.open(data / "real" / "labels" / path.name))
             for score, values in score_detection(label_map > 0, labels):

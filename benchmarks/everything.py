@@ -39,7 +39,7 @@ FEATURES = {
     "with tratteggio": {"retouch": "tratteggio"},
     "with neutral lacunae": {"lacunae": "neutral", "lacuna_size": 8},
     "with abstract lacunae": {"lacunae": "abstract", "lacuna_size": 8},
-    "as a second pass": {"after": "first.png.json"},
+    "as a second fill": {"after": "first.png.json"},
 }
 COMPARED_METHODS = "synthesis", "hybrid", "dipst"
 Rows = Iterator[list]
@@ -139,6 +139,10 @@ def time_features() -> Rows:
             "craquelure": (
                 functools.partial(dipst_tf.restore, "scan.tif", craquelure=1),
                 "restore scan.tif --craquelure 1 -o out.tif",
+            ),
+            "changing the presentation": (
+                functools.partial(dipst_tf.restore, "first.png", retouch="tratteggio"),
+                "restore first.png --retouch tratteggio -o out.tif",
             ),
             "map": (functools.partial(render_damage_map, painting, hole_mask), "map scan.tif mask.png -o map.png"),
             "redo": (functools.partial(dipst_tf.redo, "first.png.json"), "redo first.png.json"),

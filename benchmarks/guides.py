@@ -15,7 +15,8 @@ from dipst_tf.cli.terminal import print_table
 from dipst_tf.core import process
 from dipst_tf.evaluation import score
 from dipst_tf.evaluation.comparison import find_cases
-from dipst_tf.provenance.record import get_record_path, read_record
+from dipst_tf.provenance.reading import read_record
+from dipst_tf.provenance.record import get_record_path
 
 # The painting, its evidence, and the top, left, bottom and right of losses that cut across its figures.
 REAL = {

@@ -29,7 +29,7 @@ def test_every_key_is_documented(recipe):
     [
         ({}, "synthesis", False),
         ({"config": "dipst_draft"}, "synthesis", False),
-        ({"overrides": {"stroke_strength": 1, "optimised_depth": 28}}, "synthesis", False),
+        ({"overrides": {"stroke_strength": 1}}, "synthesis", False),
         ({"overrides": {"steps": 9}}, "dipst", True),
         ({"needs_optimizer": True}, "dipst", True),
         ({"config": "dipst_best"}, "dipst", True),
@@ -92,3 +92,10 @@ def test_a_config_that_is_absurd_is_one_line(text, tmp_path):
     (tmp_path / "mine.yaml").write_text(text)
     with pytest.raises(InputError, match=r"mine\.yaml is (not valid YAML|over 64 kB)"):
         load_settings(config=tmp_path / "mine.yaml")
+
+
+def test_retired_keys_are_dropped_from_a_stored_config_and_refused_as_overrides(tmp_path):
+    (tmp_path / "old.yaml").write_text("version: 1\noptimised_depth: 28\noptimised_pixels: 40000\n")
+    assert load_settings(config=tmp_path / "old.yaml") == load_settings()
+    with pytest.raises(InputError, match="Unknown setting 'optimised_depth'"):
+        load_settings(overrides={"optimised_depth": 28})

@@ -3,14 +3,16 @@
 from pathlib import Path
 
 import numpy as np
-import pytest
 from conftest import make_hole_mask
 from PIL import Image
 from psd_tools import PSDImage
 from scipy import ndimage, spatial
 
 import dipst_tf
-from dipst_tf import InputError
+from dipst_tf.imaging.files import read_image
+from dipst_tf.imaging.regions import Box
+from dipst_tf.retouching import craquelure
+from dipst_tf.treatment.renderer import Renderer
 
 SIZE = 192
 LINE = make_hole_mask(SIZE, SIZE, np.s_[:, 94:98])
@@ -71,27 +73,36 @@ def test_it_keeps_within_its_area_and_neither_changes_nor_reads_what_is_excluded
     assert (first.pixels != SCAN).any()
 
 
-def test_it_is_a_pass_with_a_layer_of_its_own_and_is_not_counted_as_damage(files, dipst):
+def test_it_has_a_layer_of_its_own_and_is_not_counted_as_damage(files, dipst):
     Image.fromarray(SCAN).save("scan.png")
     loss = make_hole_mask(SIZE, SIZE)
     Image.fromarray(loss).save("loss.png")
-    assert dipst("restore scan.png --craquelure 0.8 -o a.png")[0] == 0
-    assert dipst("restore a.png loss.png --method tv -o b.png")[0] == 0
-    assert dipst("restore b.png --retouch dots -o c.png --layers --report")[0] == 0
-    faded, result = (np.array(Image.open(name)) for name in ("a.png", "c.png"))
+    assert dipst("restore scan.png loss.png --method tv --craquelure 0.8 -o a.png")[0] == 0
+    assert dipst("restore a.png --retouch dots -o b.png --layers --report")[0] == 0
+    faded, result = (np.array(Image.open(name)) for name in ("a.png", "b.png"))
     np.testing.assert_array_equal(result[~loss], faded[~loss])
-    layer = PSDImage.open("c.layers.psd")[1]
-    assert layer.name == "Pass 1: craquelure"
-    np.testing.assert_array_equal(np.array(layer.topil())[..., :3], faded)
-    page = Path("c.png.html").read_text()
+    layers = PSDImage.open("b.layers.psd")
+    assert [layer.name for layer in layers] == ["Original", "Fill 1: tv", "Craquelure", "Presentation"]
+    np.testing.assert_array_equal(np.array(layers[2].topil())[..., :3], faded)
+    page = Path("b.png.html").read_text()
     assert "faded by 80%" in page and f"{loss.sum():,} pixels (3.14%) were filled" in page
-    assert dipst("redo c.png.json")[0] == dipst("restore c.png --retouch lighter --unretouched -o d.png")[0] == 0
-    assert "filled nothing" in dipst("restore a.png --retouch dots -o e.png")[2]
-    np.testing.assert_array_equal(dipst_tf.restore("c.png", craquelure=1).lost, ~loss)
+    assert dipst("redo b.png.json")[0] == 0
 
 
-@pytest.mark.parametrize("options", [{"mask": LINE}, {"detect": True}, {"method": "tv"}, {"strength": 0.5}])
-def test_it_refuses_the_options_of_a_fill(options):
-    with pytest.raises(InputError, match="pass of its own") as refusal:
-        dipst_tf.restore(SCAN, craquelure=1, **options)
-    assert refusal.value.parameter in options
+def test_a_window_is_the_file_and_an_edit_recomputes_only_the_tiles_that_it_reaches(files, monkeypatch):
+    for name, value in {"_TILE_SIZE": 192, "_TILE_MARGIN": 32}.items():
+        monkeypatch.setattr(craquelure, name, value)
+    Image.fromarray(np.tile(SCAN[:64], (1, 9, 1))).save("scan.png")
+    scan = read_image("scan.png", "scan")
+    scan.pixels[0, 50::192] = np.arange(9)[:, None]  # so that no two tiles are equal
+    Image.fromarray(scan.pixels).save("scan.png")
+    (faded := dipst_tf.restore("scan.png", craquelure=0.6)).save("a.png")
+
+    craquelure.predict_window.cache_clear()
+    renderer = Renderer(faded.record.treatment, scan)
+    np.testing.assert_array_equal(renderer.render(Box(5, 7, 60, 150)), faded.pixels[5:60, 7:150])
+    assert craquelure.predict_window.cache_info().misses == 7
+    renderer.render_layers()
+    dipst_tf.restore("a.png", craquelure=0.3)
+    dipst_tf.restore("a.png", make_hole_mask(64, 9 * SIZE, np.s_[20:30, 90:100]), method="tv")
+    assert craquelure.predict_window.cache_info().misses == 9 + 1

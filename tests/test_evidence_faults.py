@@ -50,13 +50,15 @@ def test_damage_that_the_guide_shows_too_is_not_evidence(level):
     guided, unguided = (restore_draft(TRUTH, scar | SPOON, guide=guide) for guide in (infrared, None))
     assert compute_mean_error(guided.pixels, mask=scar) < 1.15 * compute_mean_error(unguided.pixels, mask=scar)
     assert compute_mean_error(guided.pixels) < compute_mean_error(unguided.pixels) / 2
-    assert guided.record.evidence.on_guide == pytest.approx(SPOON.sum() / (scar | SPOON).sum(), abs=0.05)
+    assert guided.record.treatment.fills[-1].evidence.on_guide == pytest.approx(
+        SPOON.sum() / (scar | SPOON).sum(), abs=0.05
+    )
 
 
 def test_real_retouchings_in_an_infrared_image_do_not_return(data):
     scan, mask, guide = (data / "real" / "guided" / f"retouched{name}.png" for name in ("", "_mask", "_infrared"))
     guided, unguided = (dipst_tf.restore(scan, mask, guide=item) for item in (guide, None))
-    assert guided.record.evidence.on_guide == 0
+    assert guided.record.treatment.fills[-1].evidence.on_guide == 0
     np.testing.assert_allclose(guided.pixels, unguided.pixels.astype(int), atol=1)
 
 

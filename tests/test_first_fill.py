@@ -168,5 +168,5 @@ def test_only_dipst_optimises_and_it_always_does(method, width):
     result = dipst_tf.restore(make_test_image(64, 64), hole_mask, method=method)
     terms = [set(optimization.losses) for optimization in result.history]
     assert terms == [{"fidelity", "tv", "feature", "style", "total"}] * (method == "dipst")
-    assert ("weights" in result.record.inputs) == (method == "dipst")
-    assert result.record.method == (method or "synthesis")
+    assert ("weights" in result.record.treatment.fills[-1].inputs) == (method == "dipst")
+    assert result.record.treatment.fills[-1].method == (method or "synthesis")

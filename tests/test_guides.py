@@ -64,7 +64,7 @@ def test_a_lost_form_comes_back(guide, unguided):
     result = restore_draft(TRUTH, guide=guide)
     assert (
         compute_mean_error(result.pixels) < compute_mean_error(unguided) / 2.5
-        and result.record.evidence.on_guide > 0.9
+        and result.record.treatment.fills[-1].evidence.on_guide > 0.9
     )
     np.testing.assert_array_equal(result.pixels[~SPOON], TRUTH[~SPOON])
 
@@ -208,7 +208,10 @@ def test_the_examples_guide_and_sketch_work_together_with_the_hybrid_and_variant
     )
     options = {"method": "hybrid", "overrides": {"steps": 2, "samples": 2}, "variants": 2}
     result = dipst_tf.restore(EXAMPLE[part], mask[part], guide=guide, sketch=sketch[part], **options)
-    assert result.record.evidence.on_guide > 0.5 and {"guide", "sketch"} < result.record.inputs.keys()
+    assert (
+        result.record.treatment.fills[-1].evidence.on_guide > 0.5
+        and {"guide", "sketch"} < result.record.treatment.fills[-1].inputs.keys()
+    )
     assert (result.fills[0] != result.fills[1]).any()
 
 

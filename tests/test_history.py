@@ -13,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.util.tensor_util import make_ndarray
 
 import dipst_tf
-from dipst_tf.provenance.record import FileDigest
+from dipst_tf.treatment.parts import FileDigest
 
 SMALL_PRIOR = {"widths": [4, 4], "steps": 25, "precision": "float32"}
 QUICK_OPTIONS = "--set steps=2 --set thin_depth=0"

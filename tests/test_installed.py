@@ -16,7 +16,7 @@ from conftest import ROOT, find_free_port, make_hole_mask
 from PIL import Image, ImageOps
 
 import dipst_tf
-from dipst_tf.provenance.record import read_record
+from dipst_tf.provenance.reading import read_record
 
 TINY = (
     "--set size=32 --set batch_size=1 --set max_steps=1 --set perceptual_weight=0 --set discriminator_widths=[4]"
@@ -64,7 +64,7 @@ def test_the_demo_restores_the_example(installed):
     changed_mask = (restored != scan).any(axis=-1)
     assert (
         changed_mask.sum()
-        <= read_record(clone / "out" / "restored.png.json").lost_pixels
+        <= read_record(clone / "out" / "restored.png.json").treatment.fills[0].region.pixel_count
         < 0.25 * changed_mask.size
     )
     assert np.square(restored - truth).mean() < 0.25 * np.square(scan - truth).mean()

@@ -156,7 +156,7 @@ def test_a_16_bit_grey_png_can_name_its_transparent_value(tmp_path):
         ({"detect": True, "classes": [1]}, "classes"),
         ({"mask": IDS, "retouch": "neutral", "variants": 2}, "variants"),
         ({"mask": IDS, "replace_exclusions": True}, "replace_exclusions"),
-        ({"mask": IDS, "retouch": "dots", "unretouched": True}, "unretouched"),
+        ({"craquelure": 1, "method": "tv"}, "method"),
         ({"mask": IDS, "min_area": "2mm2"}, "min_area"),
         ({"mask": IDS, "min_area": "-2"}, "min_area"),
     ],

@@ -42,7 +42,7 @@ def test_the_fill_laid_over_the_scan_is_the_result(layered):
 
 
 @pytest.mark.skipif(not shutil.which("mogrify"), reason="ImageMagick is not installed")
-def test_imagemagick_finds_the_scan_under_a_layer_for_each_pass(layered):
+def test_imagemagick_finds_the_scan_under_a_layer_for_each_fill(layered):
     space, scan, result = layered
 
     def run_imagemagick(*arguments):
@@ -53,7 +53,7 @@ def test_imagemagick_finds_the_scan_under_a_layer_for_each_pass(layered):
         return np.frombuffer(raw, scan.dtype).reshape(scan.shape)
 
     names = run_imagemagick("two.layers.psd[1-9]", "-format", "%l|", "info:").decode()
-    assert names == "Original|Pass 1: tv|Pass 2: tv|"
+    assert names == "Original|Fill 1: tv|Fill 2: tv|"
     assert float(run_imagemagick("two.layers.psd[0]", "-format", "%x", "info:").split()[0]) == pytest.approx(600)
     np.testing.assert_array_equal(read_layers("0"), result)
     np.testing.assert_array_equal(read_layers("1"), scan)

@@ -1,10 +1,11 @@
 """An error is data, which each interface renders with its own name for the option."""
 
+import ast
 import pickle
 from pathlib import Path
 
 import pytest
-from conftest import make_hole_mask, make_test_image
+from conftest import ROOT, make_hole_mask, make_test_image
 
 import dipst_tf
 from dipst_tf.cli.terminal import format_message
@@ -42,3 +43,16 @@ def test_the_page_drops_a_hint_that_it_has_no_control_for_and_keeps_a_users_text
     message = Message(f"{path} is ambiguous.", hint=("Use ", Option("holes", "white"), "."))
     assert format_for_page(message, Path("projects")) == "a --b.png is ambiguous."
     assert format_message(message) == f"{path} is ambiguous. Use --holes white."
+
+
+def test_every_input_error_in_the_source_has_a_code():
+    calls = [
+        (path.name, node)
+        for path in (ROOT / "dipst_tf").rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Call) and getattr(node.func, "id", None) == "InputError"
+    ]
+    assert len(calls) > 100
+    assert [
+        (name, node.lineno) for name, node in calls if "code" not in {item.arg for item in node.keywords}
+    ] == []

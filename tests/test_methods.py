@@ -183,7 +183,10 @@ def test_bfloat16_gives_nearly_the_float32_fill(recipe):
         dipst_tf.restore(painting, hole_mask, overrides=recipe | {"precision": precision})
         for precision in ("bfloat16", "float32")
     )
-    assert (low.record.precision, high.record.precision) == ("bfloat16", "float32")
+    assert (low.record.treatment.fills[-1].precision, high.record.treatment.fills[-1].precision) == (
+        "bfloat16",
+        "float32",
+    )
     assert 0 < abs(low.pixels - high.pixels)[hole_mask].mean() < 3 / 255
 
 

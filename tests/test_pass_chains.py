@@ -12,8 +12,10 @@ from PIL import Image
 from psd_tools import PSDImage
 
 import dipst_tf
+from dipst_tf.imaging.regions import Box
 from dipst_tf.masks.labels import CRACKS, EXCLUDED, LOSSES, LabelMap
-from dipst_tf.masks.mask_format import decode_mask_base64, encode_mask_png
+from dipst_tf.masks.mask_format import encode_mask_png
+from dipst_tf.treatment.survey import Survey
 
 SHAPE = 128, 144
 PAINTING = np.array(Image.open(ROOT / "examples" / "cracked.png"))[100 : 100 + SHAPE[0], 100 : 100 + SHAPE[1]]
@@ -88,6 +90,7 @@ def test_a_chain_of_passes_keeps_its_invariants(seed, tmp_path, monkeypatch):
     rng = np.random.default_rng(seed)
     scan = previous_pixels = draw_scan(rng)
     kinds, excluded_mask, dpi, contents = np.zeros(SHAPE, np.uint8), np.zeros(SHAPE, bool), 300, {}
+    presented_names = set()
     for number in range(1, rng.integers(2, 5) + 1):
         options, labels, new_exclusions = draw_pass(rng, number == 1)
         result = dipst_tf.restore("scan.tif", after=f"{number - 1}.tif.json" if number > 1 else None, **options)
@@ -96,9 +99,13 @@ def test_a_chain_of_passes_keeps_its_invariants(seed, tmp_path, monkeypatch):
         excluded_mask |= new_exclusions
         dpi = options.get("dpi", dpi)
         if options.get("detect"):
-            labels = np.where(labels, labels, decode_mask_base64(result.record.detection.mask_png, SHAPE).values)
-        changeable_mask = (labels if "mask" in options else kinds).astype(bool) & ~excluded_mask
-        kinds = np.where(changeable_mask & (labels > 0), labels, kinds)
+            detected = Survey(damage=result.record.treatment.fills[-1].detected).read_damage(Box(0, 0, *SHAPE))
+            labels = np.where(labels, labels, detected.values)
+        changeable_mask = (labels > 0) & ~excluded_mask
+        kinds = np.where(changeable_mask | (np.isin(labels, [CRACKS, LOSSES]) & (kinds > 0)), labels, kinds)
+        presented_names |= options.keys() & {"retouch", "lacunae", "strength"}
+        if presented_names:  # a manner follows its settings, the resolution, the exclusions and the losses' shapes
+            changeable_mask = kinds > 0
         for variant in result.variants:
             np.testing.assert_array_equal(variant.pixels[~changeable_mask], previous_pixels[~changeable_mask])
             np.testing.assert_array_equal(variant.pixels[kinds == 0], scan[kinds == 0])

@@ -30,9 +30,9 @@ def test_a_pass_changes_only_its_own_part_and_the_chain_is_redone(first, dipst):
     one, two = read_pixels("one.png"), read_pixels("two.png")
     np.testing.assert_array_equal(two[~SECOND], one[~SECOND])
     assert (two != one)[SECOND & FIRST].any() and (two != one)[SECOND & ~FIRST].any()
-    record = json.loads(Path("two.png.json").read_text())
-    passes = [*record["earlier"], record]
-    assert [(item["method"], item["lost_pixels"]) for item in passes] == [("tv", FIRST.sum()), ("patch", 200)]
+    fills = json.loads(Path("two.png.json").read_text())["treatment"]["fills"]
+    methods_and_counts = [(item["settings"]["method"], item["region"]["pixel_count"]) for item in fills]
+    assert methods_and_counts == [("tv", FIRST.sum()), ("patch", 200)]
     for name in ("one.png", "one.png.json"):
         Path(name).unlink()
     assert dipst("redo two.png.json")[:2] == (0, "The pixels match the record.\n")
@@ -57,7 +57,7 @@ def test_a_later_pass_sees_nothing_that_any_mask_covered(files):
 def test_our_own_result_is_never_taken_for_original_paint(first, dipst):
     result = dipst_tf.restore("one.png", SECOND, method="tv")
     np.testing.assert_array_equal(result.filled, FIRST | SECOND)
-    assert Path(result.record.inputs["source"].path).name == "painting.png"
+    assert result.record.treatment.scan.file.name == "painting.png"
 
     shutil.copy("one.png", "stray.png")
     status, _, messages = dipst("restore stray.png more.png -o two.png --method tv --report")
@@ -75,7 +75,7 @@ def test_a_record_of_another_scan_or_an_edited_result_is_refused(first, dipst):
     assert status == 2 and "is not the image" in messages
 
 
-def test_without_a_mask_the_earlier_fills_are_retouched_as_they_stand(first, dipst):
+def test_without_a_mask_the_earlier_fills_are_retouched(first, dipst):
     assert dipst("restore painting.png --after one.png.json --retouch dots -o two.png --variants 2")[0] == 0
     for seed, name in enumerate(("two.png", "two.variant2.png")):
         direct = dipst_tf.restore("painting.png", "mask.png", method="tv", retouch="dots", seed=seed).pixels

@@ -25,7 +25,7 @@ from project_client import (
 
 import dipst_tf
 from dipst_tf.masks.labels import EXCLUDED, LOSSES
-from dipst_tf.projects import archives, guidance, marking, results, views
+from dipst_tf.projects import archives, guidance, marking, results
 from dipst_tf.projects.proposals import Proposal
 from dipst_tf.projects.pyramids import load_image_pyramid
 from dipst_tf.projects.repository import ProjectRepository
@@ -95,7 +95,7 @@ def test_a_patch_of_a_retouched_result_changes_only_the_patch(project):
     state = send_action(project, "patch")
     changed = (read_result(project) != hatched).any(axis=-1)
     assert changed.any() and not changed[project.layers["patch"].values == 0].any()
-    assert results.read_result_record(project, 3).retouch == "tratteggio" and not state["results"][1]["preview"]
+    assert state["results"][2]["shown"]["retouch"] == "tratteggio" and not state["results"][1]["preview"]
 
 
 def test_a_preview_of_retouching_does_not_keep_a_try(project):
@@ -293,19 +293,9 @@ def test_the_region_the_source_and_the_treatment_of_lacunae_reach_the_run(projec
     result = read_result(project)
     np.testing.assert_array_equal(result[:70], SCAN[:70])
     assert result[102:118, 132:148].mean(axis=(0, 1)) == pytest.approx([210, 180, 140], abs=8)
-    assert "texture_source" in results.read_result_record(project, 2).inputs
+    assert "texture_source" in results.read_treatment(project, 2).fills[0].inputs
     with pytest.raises(dipst_tf.InputError, match="tone"):
         project.set_option("tone", "tanned")
-
-
-def test_the_preview_of_craquelure_is_what_fading_then_does(repository, data):
-    scan = np.array(Image.open(data / "real" / "pictures" / "latour_face.png").convert("RGB"))[150:342, 400:592]
-    project = create_project(repository, scan)
-    draw_stroke(project, "exclude", (0, 0), width=60)
-    preview = views.render_faded_tile(project, project.scan, 0, 0)
-    send_action(project, "fade", amount=0.5)
-    expected = scan + 0.5 * preview[..., 3:] / 255 * (preview[..., :3] - scan.astype(float))
-    assert abs(read_result(project) - expected).mean() < abs(scan - expected).mean() / 2
 
 
 @pytest.mark.parametrize("name", [unicodedata.normalize("NFD", "Café Noël"), "चित्र संख्या", "1987.12.3", "St. Mary"])

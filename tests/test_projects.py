@@ -203,7 +203,7 @@ def test_a_project_has_one_owner_and_stays_in_its_directory(library, project):
 
 def test_a_newer_format_is_refused(library, project):
     with contextlib.closing(sqlite3.connect(project.directory / "project.sqlite")) as database:
-        database.execute("PRAGMA user_version = 3")
+        database.execute("PRAGMA user_version = 4")
     with pytest.raises(dipst_tf.InputError, match="Upgrade"):
         library.close_project(project)
         library.open_directory(project.directory)

@@ -35,12 +35,13 @@ def test_a_record_redoes_its_fill_after_the_project_has_moved(how, files, dipst,
     Image.fromarray(make_hole_mask(45, 67, np.s_[:9])).save("frame.png")
     assert dipst(f"{RESTORE} -o out/o.tif {how}")[0] == 0
     record = json.loads(Path("out/o.tif.json").read_text())
-    assert record["inputs"]["source"] == {"path": "../painting.png", "sha256": hash_file("painting.png")}
+    assert record["treatment"]["scan"]["file"] == {"path": "../painting.png", "sha256": hash_file("painting.png")}
     assert record["result"] == {"path": "o.tif", "sha256": hash_file("out/o.tif")}
     assert record["pixels_sha256"] == hashlib.sha256(Image.open("out/o.tif").tobytes()).hexdigest()
+    (fill,) = record["treatment"]["fills"]
     assert (
-        bool({"weights", "generator"} & record["inputs"].keys())
-        == (record["precision"] is not None)
+        bool({"weights", "generator"} & fill["inputs"].keys())
+        == (fill["precision"] is not None)
         == ("patch" not in how)
     )
     moved = shutil.move(
@@ -53,7 +54,9 @@ def test_a_record_redoes_its_fill_after_the_project_has_moved(how, files, dipst,
 def test_redo_tells_other_pixels_and_other_inputs(files, dipst):
     dipst(f"{RESTORE} -o o.png --method patch")
     record = json.loads(Path("o.png.json").read_text())
-    Path("other.json").write_text(json.dumps(record | {"settings": record["settings"] | {"seed": 1}}))
+    settings = record["treatment"]["fills"][0]["settings"]
+    settings["seed"] = 1
+    Path("other.json").write_text(json.dumps(record))
     status, verdict, _ = dipst("redo other.json")
     assert status == 1 and "do not match" in verdict
 
@@ -65,7 +68,8 @@ def test_redo_tells_other_pixels_and_other_inputs(files, dipst):
     assert "never overwritten" in dipst("redo o.png.json --input mask=old.png -o old.png --force")[2]
     assert "not a restoration record" in dipst("redo o.png")[2]
 
-    Path("other.json").write_text(json.dumps(record | {"settings": {"server": "127.0.0.1:1"}}))
+    settings["server"] = "127.0.0.1:1"
+    Path("other.json").write_text(json.dumps(record))
     assert "Name it with --server" in dipst("redo other.json --input mask=old.png")[2]
 
 

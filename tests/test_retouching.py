@@ -11,7 +11,7 @@ from scipy.ndimage import gaussian_filter
 from skimage.color import rgb2lab
 
 import dipst_tf
-from dipst_tf.retouching import apply
+from dipst_tf.treatment import manners
 
 SCAN = make_test_image(160, 200)
 HOLE_MASK = make_hole_mask(160, 200, np.s_[20:140, 20:110], np.s_[30:60, 150:180])
@@ -66,7 +66,7 @@ def test_neutral_is_muted_but_not_flat_and_lighter_is_lighter_and_cooler():
 
 def test_tiles_leave_no_seam(monkeypatch):
     whole = restore_with_retouching("tratteggio")
-    monkeypatch.setattr(apply, "_TILE_SIZE", 48)
+    monkeypatch.setattr(manners, "_TILE_SIZE", 48)
     assert abs(restore_with_retouching.__wrapped__("tratteggio") - whole.astype(int)).max() <= 1
 
 

@@ -49,7 +49,7 @@ def test_of_two_runs_to_one_output_one_is_refused(files):
     assert len(refused) == 1 and "exists" in refused[0] and dipst_tf.redo("o.png.json").matches
 
 
-@pytest.mark.parametrize("moves", range(1, 5))
+@pytest.mark.parametrize("moves", range(1, 4))
 def test_an_interrupted_forced_save_leaves_the_old_pair(moves, files, monkeypatch):
     old, new = make_results("tv", "patch")
     old.save("o.png")

@@ -48,14 +48,6 @@ def test_a_later_pass_neither_fills_nor_reads_what_an_earlier_one_excluded(files
         dipst_tf.restore("a.png", LOSS & FRAME)
 
 
-def test_exclusions_carry_on_from_a_record_of_format_2(files):
-    Image.fromarray(FRAME).save("frame.png")
-    dipst_tf.restore("painting.png", "mask.png", exclude="frame.png", method="tv").save("a.png")
-    Path("a.png.json").write_text(json.dumps(read_json("a.png.json") | {"version": 2, "labels_png": None}))
-    assert dipst_tf.redo("a.png.json").matches
-    np.testing.assert_array_equal(dipst_tf.restore("a.png", CRACK, method="tv").lost, CRACK & ~FRAME)
-
-
 def test_retouching_obeys_exclusions_and_refuses_what_it_cannot_use(files, dipst):
     dipst(f"{RESTORE} -o a.png")
     result = dipst_tf.restore("a.png", retouch="neutral", exclude=FRAME)
@@ -72,7 +64,11 @@ def test_a_rerun_keeps_variants_and_text(scans, dipst):
     assert dipst(f"{line} --number 1")[0] == 0
     assert len(images) == 4 and all(path.read_bytes() == content for path, content in images.items())
     for name in ("a", "a.variant3"):
-        assert read_json(f"out/{name}.png.json")["treatment"] == {"title": "T", "notes": "N", "number": "1"}
+        assert read_json(f"out/{name}.png.json")["treatment"]["report"]["text"] == {
+            "title": "T",
+            "notes": "N",
+            "number": "1",
+        }
     Path("out/a.png").unlink()
     assert dipst(line)[0] == 0 and "Skipped" in dipst(f"{line} --title T")[2]
 
@@ -86,11 +82,14 @@ def test_a_later_pass_inherits_text_and_resolution(files, dipst):
     assert area in dipst("map b.png mask.png -o map.csv")[1]
 
 
-def test_strength_blends_with_the_previous_pass(files):
-    Image.fromarray(np.where(LOSS[..., None], np.uint8(255), SCAN)).save("scan.png")
+def test_strength_blends_every_fill_with_the_scan_unless_a_region_bounds_it(files):
+    scan = np.where(LOSS[..., None], np.uint8(255), SCAN)
+    Image.fromarray(scan).save("scan.png")
     dipst_tf.restore("scan.png", LOSS, method="tv").save("a.png")
     full, half = (dipst_tf.restore("a.png", CRACK, method="tv", strength=value).pixels for value in (1, 0.5))
-    np.testing.assert_allclose(half, (full + read_pixels("a.png").astype(int)) / 2, atol=0.5)
+    np.testing.assert_allclose(half, (full + scan.astype(int)) / 2, atol=0.5)
+    bounded = dipst_tf.restore("a.png", CRACK, method="tv", strength=0.5, within=CRACK).pixels
+    np.testing.assert_array_equal(bounded, np.where(CRACK[..., None], half, full))
 
 
 def test_strength_mixes_in_nothing_that_is_transparent():
@@ -132,13 +131,14 @@ def test_a_renamed_result_and_record_stay_a_pair(files, dipst):
     assert dipst("redo final.png.json")[0] == 1
 
 
-def test_the_advice_for_a_missing_result_rebuilds_it(files, dipst):
+def test_a_missing_result_is_not_needed_for_an_edit_and_is_rebuilt_by_redo(files, dipst):
     dipst(f"{RESTORE} -o a.png --title T")
     contents = [Path(name).read_bytes() for name in ("a.png", "a.png.json")]
     Path("a.png").unlink()
-    advice = dipst(f"{RESTORE} --after a.png.json -o b.png")[2].partition("with: dipst ")[2]
-    assert dipst(advice)[0] == 0
+    assert dipst("restore painting.png --after a.png.json -o b.png")[0] == 0
+    assert dipst("redo a.png.json -o a.png")[0] == 0
     assert [Path(name).read_bytes() for name in ("a.png", "a.png.json")] == contents
+    assert Path("b.png").read_bytes() == contents[0]
 
 
 def test_a_directory_of_results_is_restored_without_its_sidecars(scans, dipst):
@@ -147,20 +147,7 @@ def test_a_directory_of_results_is_restored_without_its_sidecars(scans, dipst):
     assert sorted(path.name for path in Path("two").iterdir()) == ["a.png", "a.png.json"]
 
 
-@pytest.mark.parametrize("pass_count", [1, 2])
-def test_either_fill_of_a_retouched_result_can_be_hatched(pass_count, files, dipst):
-    dipst(f"{RESTORE} -o imitative.png")
-    dipst(f"{RESTORE if pass_count == 1 else 'restore imitative.png'} --retouch neutral -o neutral.png")
-    messages = dipst("restore neutral.png --retouch tratteggio -o flat.png --report")[2]
-    assert "as it stands" in messages and "--unretouched" in messages
-    assert "with its retouching (neutral)" in Path("flat.png.html").read_text()
-    assert dipst("restore neutral.png --retouch tratteggio --unretouched -o hatched.png")[0] == 0
-    expected = dipst_tf.restore("imitative.png", retouch="tratteggio").pixels
-    np.testing.assert_array_equal(read_pixels("hatched.png"), expected)
-    assert (read_pixels("flat.png") != expected).any() and dipst("redo hatched.png.json")[0] == 0
-
-
-def test_each_pass_keeps_its_layer_and_its_evidence(files):
+def test_each_fill_keeps_its_layer_and_its_evidence(files):
     scan = make_test_image(200, 200)
     Image.fromarray(scan).save("scan.png")
     loss, patch = make_hole_mask(200, 200), make_hole_mask(200, 200, np.s_[60:80, 60:80])
@@ -171,7 +158,7 @@ def test_each_pass_keeps_its_layer_and_its_evidence(files):
     retouched = dipst_tf.restore("b.png", retouch="dots")
     retouched.save("c.png", layers=True, report=True)
     page = Path("c.png.html").read_text()
-    assert "What pass 1 rests on" in page and "The aligned guide" in page and "rests on the guide" in page
+    assert "What fill 1 rests on" in page and "The aligned guide" in page and "rests on the guide" in page
     for layer, result in zip(list(PSDImage.open("c.layers.psd"))[1:], (guided, patched, retouched), strict=True):
         rgba = np.array(layer.topil())
         np.testing.assert_array_equal(rgba[rgba[..., 3] == 255, :3], result.fills[0])

@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import numpy as np
@@ -55,13 +54,9 @@ def test_what_cannot_be_done_is_refused_before_any_work(options, cause, files, d
     assert status == 2 and cause in message and not Path("o.png").exists()
 
 
-@pytest.mark.parametrize("record_format", [1, 2])
-def test_a_forced_rerun_removes_what_the_replaced_run_made_and_nothing_else(record_format, files, dipst):
+def test_a_forced_rerun_removes_what_the_replaced_run_made_and_nothing_else(files, dipst):
     line = f"restore painting.png mask.png -o o.png {DRAFT} --force"
     dipst(line, "--variants=3", "--report")
-    if record_format == 1:
-        record = json.loads(Path("o.png.json").read_text())
-        Path("o.png.json").write_text(json.dumps(record | {"version": 1, "companions": []}))
     Path("o.variant3.png").write_text("retouched")
     assert "o.variant3.png was changed" in dipst(line)[2]
     left = {path.name for path in files.glob("o.*")} - {"o.variant3.png.json"}

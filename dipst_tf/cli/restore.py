@@ -2,34 +2,18 @@
 
 import functools
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import dipst_tf
-from dipst_tf.cli.options import (
-    Assignments,
-    Classes,
-    Dpi,
-    Examples,
-    Exclude,
-    Extend,
-    Force,
-    GuidePoints,
-    Holes,
-    Kind,
-    MinArea,
-    Sensitivity,
-    Within,
-)
+from dipst_tf.cli.options import Force, take_options
 from dipst_tf.cli.terminal import exit_with_failures, print_status, show_progress_bar
 from dipst_tf.core.config_files import parse_overrides
 from dipst_tf.core.errors import InputError
 from dipst_tf.exports.paths import OutputOptions, Outputs
 from dipst_tf.exports.writer import list_outputs
 from dipst_tf.imaging.files import check_output, get_file_ids
-from dipst_tf.methods.registry import METHOD_NAMES
-from dipst_tf.methods.settings_loader import load_settings
 from dipst_tf.pipeline.batch import process_directory
 from dipst_tf.pipeline.request import Request
 from dipst_tf.pipeline.resume import restore_unless_done
@@ -39,6 +23,7 @@ from dipst_tf.provenance.record import is_record_of
 Server = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="A served generator for gan.")]
 
 
+@take_options(Request.list_option_names())
 def restore(
     painting: Annotated[Path, typer.Argument(help="The damaged painting, or a directory of them.")],
     output: Annotated[
@@ -48,87 +33,7 @@ def restore(
         Path | None,
         typer.Argument(help="Its losses in two tones, or a directory of masks. Default: its transparency."),
     ] = None,
-    detect: Annotated[bool, typer.Option("--detect", help="Find the damage, so that no mask is needed.")] = False,
-    kind: Kind = None,
-    examples: Examples = None,
-    extend: Extend = None,
-    sensitivity: Sensitivity = 0.5,
-    within: Within = None,
-    craquelure: Annotated[
-        float | None, typer.Option(metavar="0..1", help="Fade a fine crack network by this much, with no mask.")
-    ] = None,
-    strength: Annotated[
-        float, typer.Option(metavar="0..1", help="Under 1, damage is toned down, not removed.")
-    ] = 1,
-    trust_rim: Annotated[
-        bool, typer.Option("--trust-rim", help="Draw on the paint beside the mask even if it is damaged.")
-    ] = False,
-    guide: Annotated[
-        Path | None, typer.Option(metavar="PICTURE", help="An old photograph, an infrared image or a copy.")
-    ] = None,
-    guide_points: GuidePoints = None,
-    sketch: Annotated[
-        Path | None, typer.Option(metavar="LAYER", help="Contours in black, and colours in their own.")
-    ] = None,
-    source: Annotated[Path | None, typer.Option(metavar="MASK", help="Take texture only from here.")] = None,
-    after: Annotated[
-        Path | None,
-        typer.Option(metavar="RECORD", help="Keep that result's fills, and redo or add only this mask's."),
-    ] = None,
-    retouch: Annotated[
-        str | None,
-        typer.Option(metavar="tratteggio|dots|neutral|lighter", help="Make the fill visible from near."),
-    ] = None,
-    lacunae: Annotated[
-        str | None,
-        typer.Option(metavar="neutral|abstract|leave", help="Treat wide losses so, and imitate the others."),
-    ] = None,
-    lacuna_size: Annotated[
-        str | None,
-        typer.Option(metavar="N[mm]", help="A wider loss is a lacuna. Default: a tenth of the longer side."),
-    ] = None,
-    tone: Annotated[
-        str | None, typer.Option(metavar="COLOUR", help="The colour of a neutral fill, such as '#c8bca8'.")
-    ] = None,
-    stroke_width: Annotated[
-        str | None, typer.Option(metavar="N[mm]", help="The width of hatching and dots.")
-    ] = None,
-    unretouched: Annotated[
-        bool, typer.Option("--unretouched", help="Retouch the imitative fill from under an earlier retouching.")
-    ] = False,
-    dpi: Dpi = None,
-    min_area: MinArea = None,
-    method: Annotated[
-        str | None, typer.Option(metavar="|".join(METHOD_NAMES), help="The config's method, or else synthesis.")
-    ] = None,
-    style: Annotated[Path | None, typer.Option(help="An image whose brushwork the fill takes on.")] = None,
-    config: Annotated[
-        str | None, typer.Option(metavar="NAME|FILE", help="A recipe, such as dipst_paper.yaml, or your own.")
-    ] = None,
-    assignments: Assignments = None,
-    holes: Holes = None,
-    classes: Classes = None,
-    channel: Annotated[
-        int | None, typer.Option(metavar="N", help="The mask is this saved selection, after the colour channels.")
-    ] = None,
-    grow: Annotated[int, typer.Option(metavar="PX", help="Widen the losses by this much.")] = 0,
-    exclude: Exclude = None,
-    replace_exclusions: Annotated[
-        bool, typer.Option("--replace-exclusions", help="Drop the exclusions of earlier passes.")
-    ] = False,
-    seed: Annotated[int | None, typer.Option(help="The same seed gives the same image.")] = None,
-    model: Annotated[
-        Path | None,
-        typer.Option(metavar="RUN|FILE", help="Your own generator for gan or hybrid, not the shipped one."),
-    ] = None,
-    server: Server = None,
-    variants: Annotated[
-        int, typer.Option(metavar="N", help="Make this many different fills, and a map of where they disagree.")
-    ] = 1,
-    history: Annotated[
-        Path | None,
-        typer.Option(metavar="DIRECTORY", help="Write the optimiser's loss terms and predictions as it runs."),
-    ] = None,
+    *,
     layers: Annotated[
         bool, typer.Option("--layers", help="Also write the fill alone, the mask and a layered file.")
     ] = False,
@@ -145,27 +50,25 @@ def restore(
     conservator: Annotated[str | None, typer.Option(help="Who treated it, for the report.")] = None,
     notes: Annotated[str | None, typer.Option(help="Any further text for the report.")] = None,
     force: Force = False,
+    **request_options: Any,
 ) -> None:
-    """Fill a painting's losses, leaving every other pixel untouched."""
-    overrides, needs_optimizer = parse_overrides(assignments or ()), bool(style or history)
-    settings = load_settings(
-        method, config, overrides, seed=seed, model=model, server=server, needs_optimizer=needs_optimizer
-    )
-    request = Request.from_arguments(locals())
+    """Fill a painting's losses, or edit its treatment, leaving every other pixel untouched."""
     options = OutputOptions.from_arguments(locals())
+    overrides = parse_overrides(request_options.pop("overrides") or ()) or None
+    request = Request(painting=painting, mask=mask, overrides=overrides, **request_options)
+    request.check_method()
     if not painting.is_dir():
         with show_progress_bar("Restoring") as progress:
             result = run_and_save(request, output, options, force=force, progress=progress)
         outputs = list_outputs(result.data, output, options)
         print_status(f"Wrote {', '.join(map(str, outputs.image_paths + outputs.sidecar_paths))}")
         return
-    if after:
-        raise InputError(
-            "--after names one painting's record. To go on with a directory, restore its directory of results."
-        )
+    if request.after:
+        text = "--after names one painting's record. To go on with a directory, restore its directory of results."
+        raise InputError(text, code="option_inapplicable", parameter="after", value=request.after)
     with show_progress_bar("Restoring") as progress:
         restore_painting = functools.partial(restore_unless_done, options=options, force=force)
-        failures = process_directory(request, output, restore_painting, progress, history)
+        failures = process_directory(request, output, restore_painting, progress, request.history)
     exit_with_failures(failures)
 
 
@@ -179,9 +82,14 @@ def redo(
     server: Server = None,
     force: Force = False,
 ) -> None:
-    """Redo a fill from its record, and say whether the pixels match."""
+    """Redo a treatment from its record, and say whether the pixels match."""
     if malformed := [text for text in inputs or () if "=" not in text]:
-        raise InputError(f"--input takes ROLE=FILE, not {malformed[0]!r}.")
+        raise InputError(
+            f"--input takes ROLE=FILE, not {malformed[0]!r}.",
+            code="invalid_value",
+            parameter="moved",
+            value=malformed[0],
+        )
     if output and is_record_of(record, output):
         check_output(output, force=force)
     elif output:

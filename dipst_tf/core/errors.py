@@ -31,7 +31,7 @@ class DipstError(Exception):
 
 
 class InputError(DipstError, ValueError):
-    """A file, array or setting cannot be used as given."""
+    """A file, array or setting cannot be used as given. It always has a `code`."""
 
 
 class DivergedError(DipstError, ArithmeticError):

@@ -1,9 +1,10 @@
 """Detects the damage in a scan: automatically, from scribbles, or from seed marks."""
 
+import dataclasses
 import functools
 import logging
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import cv2
 import numpy as np
@@ -43,33 +44,71 @@ DamageLabeler = Callable[[float], np.ndarray]
 """Maps a sensitivity from 0 to 1 to a uint8 (H, W) label map."""
 
 
-def detect_damage(
-    classifier: PixelClassifier,
-    *,
-    scribbles: Scribbles | None = None,
-    seed_mask: np.ndarray | None = None,
-    excluded_mask: np.ndarray | None = None,
-    progress: ProgressCallback = ignore_progress,
-) -> DamageLabeler:
-    """Run the network and any classifier on a scan, and return a function that thresholds their output.
+class Detector(Protocol):
+    """One way to find damage. `build_detector` chooses it."""
+
+    classifier: PixelClassifier
+    """Holds the scan."""
+    scribbles: Scribbles | None
+    min_rim_label: int
+    """The least label that gets a rim."""
+
+    def predict(self, progress: ProgressCallback) -> tuple[_Threshold, np.ndarray | None]:
+        """Do the slow work. Return the threshold, and any probabilities (2, H, W) that can rule out a rim."""
+
+
+@dataclasses.dataclass
+class _AutomaticDetector:
+    classifier: PixelClassifier
+    scribbles: Scribbles | None = None
+    min_rim_label: int = LOSSES  # a rim around a detected crack would double the replaced area
+
+    def predict(self, progress: ProgressCallback) -> tuple[_Threshold, np.ndarray | None]:
+        probabilities = self.classifier.detector.predict_probabilities(progress)
+        return functools.partial(threshold_probabilities, probabilities), probabilities
+
+
+@dataclasses.dataclass
+class _TaughtDetector:
+    classifier: PixelClassifier
+    learn: Callable[[ProgressCallback], _Threshold]
+    scribbles: Scribbles | None
+    min_rim_label: int = LOSSES
+
+    def predict(self, progress: ProgressCallback) -> tuple[_Threshold, np.ndarray | None]:
+        return self.learn(progress), None
+
+
+def build_detector(
+    classifier: PixelClassifier, scribbles: Scribbles | None = None, seed_mask: np.ndarray | None = None
+) -> Detector:
+    """Return the detector for what the user has given.
 
     Args:
         classifier: Holds the scan. It is fitted only if there are scribbles or seeds.
         scribbles: Examples of damage and of intact paint.
         seed_mask: Boolean (H, W), True at rough marks. Only damage that is connected to them is labelled.
-        excluded_mask: Boolean (H, W), True at pixels that are never labelled.
-        progress: Called with the fraction of the work that is done.
     """
-    detector, probabilities = classifier.detector, None
     if seed_mask is not None:
-        apply_threshold = _extend_seeds(classifier, seed_mask, scribbles, progress)
-    elif scribbles and scribbles.damage_mask.any():
-        apply_threshold = _learn_damage(classifier, scribbles, progress)
-    elif scribbles:
-        apply_threshold = _learn_false_positives(classifier, scribbles.intact_mask, progress)
-    else:
-        probabilities = detector.predict_probabilities(progress)
-        apply_threshold = functools.partial(threshold_probabilities, probabilities)
+        learn = functools.partial(_extend_seeds, classifier, seed_mask, scribbles)
+        return _TaughtDetector(classifier, learn, scribbles, min_rim_label=CRACKS)
+    if not scribbles:
+        return _AutomaticDetector(classifier)
+    if scribbles.damage_mask.any():
+        return _TaughtDetector(classifier, functools.partial(_learn_damage, classifier, scribbles), scribbles)
+    learn = functools.partial(_learn_false_positives, classifier, scribbles.intact_mask)
+    return _TaughtDetector(classifier, learn, scribbles)
+
+
+def detect_damage(
+    detector: Detector, *, excluded_mask: np.ndarray | None = None, progress: ProgressCallback = ignore_progress
+) -> DamageLabeler:
+    """Run `detector`, and return a function that thresholds its output and adds the rims.
+
+    The boolean (H, W) `excluded_mask` is True at pixels that are never labelled.
+    """
+    apply_threshold, probabilities = detector.predict(progress)
+    scribbles, min_rim_label = detector.scribbles, detector.min_rim_label
 
     def label_cores(sensitivity: float) -> np.ndarray:
         label_map = apply_threshold(sensitivity)
@@ -77,11 +116,11 @@ def detect_damage(
             label_map[excluded_mask] = INTACT
         return label_map
 
-    # A rim around a detected crack would double the replaced area, so cracks get one only from seeds.
-    min_rim_label = LOSSES if seed_mask is None else CRACKS
     # Rims are slow to find, so every sensitivity takes those of the default that lie beside its own marks.
     default_labels = label_cores(DEFAULT_SENSITIVITY)
-    rim_mask = _find_rims(default_labels, default_labels >= min_rim_label, detector, excluded_mask, probabilities)
+    rim_mask = _find_rims(
+        default_labels, default_labels >= min_rim_label, detector.classifier.detector, excluded_mask, probabilities
+    )
 
     def label_damage(sensitivity: float) -> np.ndarray:
         label_map = default_labels.copy() if sensitivity == DEFAULT_SENSITIVITY else label_cores(sensitivity)

@@ -6,7 +6,7 @@ A pixel's value is its label plus four times the number of sensitivity steps at 
 import numpy as np
 
 from dipst_tf.core.progress import ProgressCallback, scale_progress
-from dipst_tf.detection.damage import DEFAULT_SENSITIVITY, Scribbles, detect_damage
+from dipst_tf.detection.damage import DEFAULT_SENSITIVITY, Scribbles, build_detector, detect_damage
 from dipst_tf.detection.interactive import PixelClassifier
 from dipst_tf.masks.labels import INTACT
 
@@ -25,7 +25,7 @@ def compute_sensitivity_map(
 ) -> np.ndarray:
     """Detect the damage in the classifier's scan, and return its uint8 (H, W) sensitivity map."""
     label_damage = detect_damage(
-        classifier, scribbles=scribbles, progress=scale_progress(progress, 0, _INFERENCE_FRACTION)
+        build_detector(classifier, scribbles), progress=scale_progress(progress, 0, _INFERENCE_FRACTION)
     )
     frame = classifier.detector.frame
     sensitivity_map = np.zeros((frame.height, frame.width), np.uint8)

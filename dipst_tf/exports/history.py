@@ -4,7 +4,7 @@ import contextlib
 import csv
 import io
 import logging
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,19 +15,22 @@ from dipst_tf.core.errors import InputError
 from dipst_tf.core.messages import Message, Option
 from dipst_tf.imaging.files import check_output, write_image
 from dipst_tf.imaging.image_data import ImageData
-from dipst_tf.methods.history import HistoryRecorder
-from dipst_tf.provenance.record import FileDigest
+from dipst_tf.methods.history import HistoryRecorder, Optimization
+from dipst_tf.treatment.parts import FileDigest
 
 if TYPE_CHECKING:
     from tensorboard.summary import Writer
 
 LOSSES_FILE = "losses.csv"
-_FILE_PATTERNS = (LOSSES_FILE, "prediction_[0-9]*_[0-9]*.png", "events.out.tfevents.*")
+_PREDICTION_PATTERN = "prediction_[0-9][0-9][0-9]_[0-9][0-9][0-9][0-9][0-9]*.png"
+# Other programs write files of these names too, so ours are recognised by their first bytes.
+_SIGNATURES = {LOSSES_FILE: b"optimization,step,", "events.out.tfevents.*": b"optimization_1/total"}
+_SIGNATURE_BYTES = 4096
 
 log = logging.getLogger(__name__)
 
 
-def get_variant_directory(directory: Path, variant_index: int) -> Path:
+def _get_variant_directory(directory: Path, variant_index: int) -> Path:
     return directory / f"variant{variant_index + 1}" if variant_index else directory
 
 
@@ -36,34 +39,51 @@ def check_history_directory(directory: Path, inputs: Container[tuple[int, int]],
     existing_files = _find_history_files(directory)
     for path in (directory / LOSSES_FILE, *existing_files):
         check_output(path, inputs, force=True)
+    if (table_path := directory / LOSSES_FILE).exists() and table_path not in existing_files:
+        text = f"{table_path} is not an optimiser's history, so it is not replaced. Choose another directory."
+        raise InputError(text, code="output_foreign", parameter="history", value=directory)
     if existing_files and not force:
         raise InputError(
             f"The history directory {directory} already holds {existing_files[0].relative_to(directory)}. "
-            "Choose another directory, or on the command line replace its history with --force."
+            "Choose another directory, or on the command line replace its history with --force.",
+            code="output_exists",
+            parameter="history",
+            value=directory,
         )
 
 
 def _find_history_files(directory: Path) -> list[Path]:
-    prefixes = ("", "variant[0-9]*/")
-    return [path for prefix in prefixes for name in _FILE_PATTERNS for path in directory.glob(prefix + name)]
+    def has_signature(path: Path, signature: bytes) -> bool:
+        with path.open("rb") as file:
+            return signature in file.read(_SIGNATURE_BYTES)
+
+    return [
+        path
+        for prefix in ("", "variant[0-9]*/")
+        for pattern, signature in (_SIGNATURES | {_PREDICTION_PATTERN: b""}).items()
+        for path in directory.glob(prefix + pattern)
+        if path.is_file() and has_signature(path, signature)
+    ]
 
 
 @contextlib.contextmanager
-def write_history(recorder: HistoryRecorder, directory: Path | None) -> Iterator[None]:
-    """Replace the history in `directory`, unless that is None, with the steps that `recorder` gets inside."""
+def write_history(directory: Path | None, recorder: HistoryRecorder, variant_index: int) -> Iterator[None]:
+    """Replace a variant's history in `directory`, unless that is None, with the steps that `recorder` gets."""
     if directory is None:
         yield
         return
-    with contextlib.closing(_HistoryWriter(directory)) as writer:
+    with contextlib.closing(_HistoryWriter(_get_variant_directory(directory, variant_index))) as writer:
         recorder.listener = writer.write_step
         yield
 
 
-def hash_history(recorder: HistoryRecorder, directory: Path | None) -> FileDigest | None:
+def hash_history(
+    directory: Path | None, optimizations: Sequence[Optimization], variant_index: int
+) -> FileDigest | None:
     """Return the record's entry for the history in `directory`, or None if none was written."""
     if directory is None:
         return None
-    if not recorder.optimizations:
+    if not optimizations:
         log.warning(
             Message(
                 f"No history was written to {directory}, since no loss was optimised.",
@@ -72,7 +92,7 @@ def hash_history(recorder: HistoryRecorder, directory: Path | None) -> FileDiges
             )
         )
         return None
-    return FileDigest.from_file(directory / LOSSES_FILE)
+    return FileDigest.from_file(_get_variant_directory(directory, variant_index) / LOSSES_FILE)
 
 
 class _HistoryWriter:

@@ -1,4 +1,4 @@
-"""A restoration as layers: the fill alone, and a Photoshop file with the original under a layer for each pass."""
+"""A restoration as layers: the fill alone, and a Photoshop file with the original under a layer for each step."""
 
 import dataclasses
 import zlib
@@ -12,8 +12,9 @@ from psd_tools.psd import PSD, header, image_data, image_resources, layer_and_ma
 
 from dipst_tf.imaging.image_data import ALPHA, UNSPECIFIED, ImageData, Metadata
 from dipst_tf.imaging.pixels import get_full_scale
-from dipst_tf.imaging.regions import Box, find_bounding_box
-from dipst_tf.provenance.layers import PassLayer
+from dipst_tf.imaging.regions import Box, enclose_boxes
+from dipst_tf.treatment.picture import Patch
+from dipst_tf.treatment.renderer import RenderedLayer
 
 _PSD_MODES = {1: ColorMode.GRAYSCALE, 3: ColorMode.RGB, 4: ColorMode.CMYK}
 _ALPHA_CHANNEL_ID = -1
@@ -33,25 +34,23 @@ def extract_fill_layer(result: ImageData, filled_mask: np.ndarray) -> ImageData:
 def write_layers(
     file: BinaryIO,
     result: ImageData,
-    filled_mask: np.ndarray,
-    pass_layers: Sequence[PassLayer],
-    scan_values: np.ndarray,
-    names: Sequence[str],
+    scan_patches: Sequence[Patch],
+    scan_name: str,
+    layers: Sequence[RenderedLayer],
     *,
     needs_psb: bool,
 ) -> None:
-    """Write a PSD or PSB file with the scan at the bottom and one layer for each pass.
+    """Write a PSD or PSB file with the scan at the bottom and one layer for each fill and step.
 
     Args:
         file: Open for binary writing.
         result: The restored image.
-        filled_mask: Boolean (H, W), True at the pixels that any pass filled.
-        pass_layers: What each pass wrote there.
-        scan_values: (N, C): the scan's values there.
-        names: Of the layers, from the bottom up.
+        scan_patches: Pasted over `result`, they give the scan.
+        scan_name: The name of the bottom layer.
+        layers: From the bottom up.
         needs_psb: Whether to write the large format.
     """
-    frame = Box(0, 0, *filled_mask.shape)
+    frame = Box(0, 0, *result.pixels.shape[:2])
     channels = {number: number for number in range(result.colour_count)}
     if result.alpha is not None:
         channels[_ALPHA_CHANNEL_ID] = result.colour_count + next(
@@ -60,7 +59,8 @@ def write_layers(
 
     def get_scan_plane(channel: int) -> np.ndarray:
         plane = result.pixels[..., channel].copy()
-        plane[filled_mask] = scan_values[:, channel]
+        for patch in scan_patches:
+            plane[patch.box.slices][patch.mask] = patch.values[:, channel]
         return plane
 
     def get_scan_layer_plane(channel_id: int) -> np.ndarray:
@@ -76,7 +76,9 @@ def write_layers(
         )
         for channel_id in channels
     }
-    layers = [(frame, scan_channels), *(_encode_pass_layer(layer, filled_mask, result) for layer in pass_layers)]
+    layers = [layer for layer in layers if any(len(patch.values) for patch in layer.patches)]
+    encoded_layers = [(frame, scan_channels), *(_encode_layer(layer.patches, result) for layer in layers)]
+    names = [scan_name, *(layer.name for layer in layers)]
 
     depth = 8 * result.pixels.itemsize
     composite = bytearray()
@@ -96,7 +98,7 @@ def write_layers(
         ),
         image_resources=_build_resources(result.metadata),
         layer_and_mask_information=_build_layer_section(
-            layers, names, depth, transparent=_ALPHA_CHANNEL_ID in channels
+            encoded_layers, names, depth, transparent=_ALPHA_CHANNEL_ID in channels
         ),
         image_data=image_data.ImageData(Compression.RAW, composite),
     ).write(file)
@@ -108,16 +110,15 @@ def _encode_plane(plane: np.ndarray, channel_id: int, image: ImageData) -> bytes
     return (~plane if is_ink else plane).astype(plane.dtype.newbyteorder(">"), order="C").tobytes()
 
 
-def _encode_pass_layer(layer: PassLayer, filled_mask: np.ndarray, result: ImageData) -> tuple[Box, dict]:
-    """Return the box of `layer`, and its compressed channels by id. `filled_mask` (H, W) locates its values."""
-    pass_mask = np.zeros_like(filled_mask)
-    pass_mask[filled_mask] = layer.mask
-    box = find_bounding_box(pass_mask) if len(layer.values) else Box(0, 0, 1, 1)
+def _encode_layer(patches: Sequence[Patch], result: ImageData) -> tuple[Box, dict]:
+    """Return the box around `patches`, and their compressed channels by id."""
+    box = enclose_boxes(patch.box for patch in patches)
     channels = {}
     for channel_id in (_ALPHA_CHANNEL_ID, *range(result.colour_count)):
         plane = np.zeros((box.height, box.width), result.pixels.dtype)
-        is_alpha = channel_id == _ALPHA_CHANNEL_ID
-        plane[pass_mask[box.slices]] = get_full_scale(plane) if is_alpha else layer.values[:, channel_id]
+        for patch in patches:
+            values = get_full_scale(plane) if channel_id == _ALPHA_CHANNEL_ID else patch.values[:, channel_id]
+            plane[patch.box.relative_to(box).slices][patch.mask] = values
         content = zlib.compress(_encode_plane(plane, channel_id, result), 1)
         channels[channel_id] = layer_and_mask.ChannelData(Compression.ZIP, content)
     return box, channels

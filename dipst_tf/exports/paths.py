@@ -1,19 +1,23 @@
 """The paths of a result's files, and the checks on whether they may be written."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Container, Iterable, Mapping
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from dipst_tf.core.errors import InputError
+from dipst_tf.core.atomic import recover_batch
+from dipst_tf.core.errors import InputError, make_output_error
 from dipst_tf.exports.close_ups import CLOSE_UPS, format_close_ups
 from dipst_tf.imaging.files import check_format, check_output
 from dipst_tf.imaging.image_data import ImageData
 from dipst_tf.methods.settings_loader import MAX_VARIANT_COUNT
 from dipst_tf.provenance.migrations import find_unlisted_sidecars
-from dipst_tf.provenance.record import FileDigest, Record, get_record_path, read_record
+from dipst_tf.provenance.reading import find_record, read_record
+from dipst_tf.provenance.record import Record, get_record_path
+from dipst_tf.treatment.parts import FileDigest
 
 TEXT_HEADINGS = "title", "number", "artist", "medium", "condition", "conservator", "notes"
 
@@ -55,7 +59,7 @@ class OutputOptions(NamedTuple):
 
     report: bool = False
     layers: bool = False
-    treatment: Mapping[str, str] = MappingProxyType({})
+    text: Mapping[str, str] = MappingProxyType({})
     """The user's own text for the report, by its heading."""
 
     @classmethod
@@ -64,12 +68,10 @@ class OutputOptions(NamedTuple):
 
         Any non-empty text implies a report. Empty text removes what the treatment had under that heading.
         """
-        treatment = {
-            heading: str(arguments[heading]) for heading in TEXT_HEADINGS if arguments[heading] is not None
-        }
+        text = {heading: str(arguments[heading]) for heading in TEXT_HEADINGS if arguments[heading] is not None}
         if arguments["close_ups"] is not None:
-            treatment[CLOSE_UPS] = format_close_ups(arguments["close_ups"])
-        return cls(arguments["report"] or any(treatment.values()), arguments["layers"], treatment)
+            text[CLOSE_UPS] = format_close_ups(arguments["close_ups"])
+        return cls(arguments["report"] or any(text.values()), arguments["layers"], text)
 
 
 class Outputs(NamedTuple):
@@ -105,19 +107,25 @@ class Outputs(NamedTuple):
         """Refuse output formats that cannot hold `image`."""
         check_format(image, self.result_path)
         if self.options.layers and image.pixels.dtype.kind == "f":
-            raise InputError(f"A layered file cannot hold the floating-point {image.name}. Use a 16-bit copy.")
+            text = f"A layered file cannot hold the floating-point {image.name}. Use a 16-bit copy."
+            raise InputError(text, code="layers_unsupported", parameter="layers", value=True)
 
     def check_paths(self, input_ids: Container[tuple[int, int]], *, force: bool) -> None:
-        """Apply `check_output` to every path."""
+        """Apply `check_output` to every path. Of the sidecars, `force` replaces only unchanged ones."""
+        recover_batch(self.result_path)
         for image_path in self.image_paths:
             check_output(image_path, input_ids, force=force)
-            check_output(
-                get_record_path(image_path),
-                input_ids,
-                force=force or _is_disposable(get_record_path(image_path), image_path),
-            )
+            check_output(get_record_path(image_path), input_ids, force=force or _is_disposable(image_path))
         for sidecar_path in self.sidecar_paths:
             check_output(sidecar_path, input_ids, force=force)
+        existing_paths = {path for path in (*self.image_paths[1:], *self.sidecar_paths) if path.exists()}
+        if existing_paths and (other_paths := existing_paths - find_unmodified_sidecars(self.result_path)):
+            for path in sorted(other_paths):
+                if not find_other_users(path, self.result_path, with_inputs=False):
+                    cause = f"{path} has been changed, or was not written with {self.result_path.name}."
+                    raise make_output_error(
+                        path, f"{cause} Move it away, or choose another name.", "output_changed"
+                    )
 
 
 def list_existing_sidecars(result_path: Path) -> list[Path]:
@@ -134,9 +142,7 @@ def list_existing_sidecars(result_path: Path) -> list[Path]:
 
 def find_unmodified_sidecars(result_path: Path) -> set[Path]:
     """Return the sidecars that were written with `result_path` and have not changed since."""
-    try:
-        record = read_record(get_record_path(result_path))
-    except InputError:
+    if not (record := find_record(result_path)):
         return set()
     if record.version == 1:
         return find_unlisted_sidecars(
@@ -153,28 +159,43 @@ def find_unmodified_sidecars(result_path: Path) -> set[Path]:
     }
 
 
+def find_other_users(path: Path, result_path: Path, *, with_inputs: bool = True) -> list[Path]:
+    """Return the other results beside `result_path` that have the file at `path` as a sidecar or an input."""
+    variant_paths = get_variant_paths(result_path, MAX_VARIANT_COUNT)
+    key, users = (path.name, FileDigest.from_file(path).sha256), []
+    for record_path in path.parent.glob("*.*.json"):
+        if (other_path := record_path.with_suffix("")) not in variant_paths and other_path.is_file():
+            status = record_path.stat()
+            sidecars, inputs = _list_recorded_files(record_path.resolve(), status.st_size, status.st_mtime_ns)
+            users += [other_path] * (key in sidecars or (with_inputs and path.resolve() in inputs))
+    return users
+
+
+@functools.cache
+def _list_recorded_files(path: Path, _size: int, _modified: int) -> tuple[set[tuple[str | None, str]], set[Path]]:
+    """Return the name and hash of each sidecar in the record at `path`, and the paths of its inputs."""
+    with contextlib.suppress(InputError):
+        record = read_record(path)
+        return {(digest.path, digest.sha256) for digest in record.companions}, set(record.treatment.list_paths())
+    return set(), set()
+
+
 def _read_variants(result_path: Path) -> dict[int, tuple[Path, Path, Record]]:
     """Return the image path, record path and record of each further variant beside `result_path`, by its index."""
-    variants = {}
-    for index, path in enumerate(get_variant_paths(result_path, MAX_VARIANT_COUNT)[1:], 1):
-        with contextlib.suppress(InputError):
-            variants[index] = path, get_record_path(path), read_record(get_record_path(path))
-    return variants
+    paths = enumerate(get_variant_paths(result_path, MAX_VARIANT_COUNT)[1:], 1)
+    return {index: (path, get_record_path(path), record) for index, path in paths if (record := find_record(path))}
 
 
-def _is_disposable(record_path: Path, result_path: Path) -> bool:
-    """Return whether the record has lost its result, as after a killed save, and holds no passes or text."""
-    with contextlib.suppress(InputError):
-        record = read_record(record_path)
-        return not (result_path.exists() or record.earlier or record.treatment)
-    return False
+def _is_disposable(result_path: Path) -> bool:
+    """Return whether the record has lost its result, as after a killed save, and holds no edits or text."""
+    record = None if result_path.exists() else find_record(result_path)
+    return bool(record and not record.is_edited and not record.treatment.report.text)
 
 
 def find_sidecar_images(directory: Path, names: Iterable[str]) -> set[str]:
     """Return those of the relative paths `names` that were written beside a result, and are not results."""
     names, sidecar_names = set(names), set()
     for name in names:
-        with contextlib.suppress(InputError):
-            companions = read_record(get_record_path(directory / name)).companions
-            sidecar_names |= {(Path(name).parent / (digest.path or "")).as_posix() for digest in companions}
+        if record := find_record(directory / name):
+            sidecar_names |= {(Path(name).parent / (digest.path or "")).as_posix() for digest in record.companions}
     return {name for name in names & sidecar_names if not get_record_path(directory / name).exists()}

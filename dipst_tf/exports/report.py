@@ -15,13 +15,14 @@ from dipst_tf.exports.markup import encode_data_url, render_template
 from dipst_tf.exports.measurements import Area, Measurements, measure_damage
 from dipst_tf.exports.result_data import ResultData
 from dipst_tf.imaging.colour import render_for_display, render_values_for_display
-from dipst_tf.imaging.regions import resize_labels
-from dipst_tf.imaging.resolution import AreaLimit, resolve_dpi
-from dipst_tf.masks.labels import EXCLUDED, LabelMap, count_labels
+from dipst_tf.imaging.pixels import gather_pixels
+from dipst_tf.imaging.regions import Box, resize_labels
+from dipst_tf.imaging.resolution import AreaLimit
+from dipst_tf.masks.labels import LabelMap, count_labels
 from dipst_tf.methods.history import TOTAL
-from dipst_tf.methods.registry import find_method
-from dipst_tf.provenance.passes import list_passes
-from dipst_tf.provenance.record import Record
+from dipst_tf.treatment.canvas import Canvas
+from dipst_tf.treatment.fill import Fill
+from dipst_tf.treatment.parts import Mask
 
 _PREVIEW_SIZE = 1600  # pixels
 _OUTLINE_COLOUR = (255, 0, 255, 255)
@@ -30,28 +31,32 @@ _SOURCE_TINTS = np.array([(0, 0, 0), (255, 150, 0), (220, 90, 200), (0, 150, 255
 
 
 def measure_result(result: ResultData) -> Measurements:
-    """Measure all that a treatment filled, at its resolution."""
-    resolution = resolve_dpi(result.image, result.record.dpi)
-    return measure_damage(result.label_map, resolution, AreaLimit.parse(result.record.min_area))
+    """Measure the treatment's survey, at its resolution."""
+    canvas = Canvas(result.treatment, result.image)
+    return measure_damage(
+        canvas.read_labels(), canvas.resolution, AreaLimit.parse(result.treatment.report.min_area)
+    )
 
 
 def render_report(result: ResultData, file_name: str) -> bytes:
     """Return the page as UTF-8."""
-    result_image = result.image
-    record = result.record
-    filled_mask, damage_mask = result.filled_mask, result.label_map.damage_mask
+    result_image, treatment, computed = result.image, result.treatment, result.variants[0].computed
+    filled_mask, changed_mask = result.filled_mask, result.find_layer_pixels()
     restored = render_for_display(result_image, result.encoding)
     scale = min(1, _PREVIEW_SIZE / max(restored.size))
     size = max(1, round(restored.width * scale)), max(1, round(restored.height * scale))
     pixels, boxes = (
         np.array(restored),
-        select_close_ups(damage_mask if damage_mask.any() else filled_mask, record.treatment.get(CLOSE_UPS, "")),
+        select_close_ups(
+            filled_mask if filled_mask.any() else changed_mask, treatment.report.text.get(CLOSE_UPS, "")
+        ),
     )
     restored = restored.resize(size, reducing_gap=3)
     details = [Image.fromarray(pixels[box.slices]).copy() for box in boxes]
-    fill = pixels[filled_mask]
+    fill = pixels[changed_mask]
     if len(fill):
-        pixels[filled_mask] = render_values_for_display(result.scan_values, result_image, result.encoding)
+        scan_values = gather_pixels(result.scan_picture, changed_mask)  # type: ignore[arg-type]
+        pixels[changed_mask] = render_values_for_display(scan_values, result_image, result.encoding)
     pairs = [
         (encode_data_url(Image.fromarray(pixels[box.slices])), encode_data_url(detail))
         for box, detail in zip(boxes, details, strict=True)
@@ -63,22 +68,26 @@ def render_report(result: ResultData, file_name: str) -> bytes:
     return render_template(
         "report.html",
         file_name=file_name,
-        text=record.treatment,
-        record=record,
+        text=treatment.report.text,
+        record=result.record,
+        treatment=treatment,
         format_date=_format_local_date,
         size=filled_mask.shape[::-1],
-        filled=sum(total.area_px for total in measurements.totals),
+        filled=int(np.count_nonzero(filled_mask)),
         changeable=len(fill),
         resolution=measurements.resolution,
-        passes=_describe_passes(result, restored, measurements),
+        fills=_describe_fills(result, restored),
+        list_areas=lambda region: _list_areas(region, measurements),
         previews=[encode_data_url(damaged), encode_data_url(restored)],
-        outline=encode_data_url(_render_outline(damage_mask, size)),
+        outline=encode_data_url(_render_outline(filled_mask, size)),
         damage_map=encode_data_url(DamageMap.from_scan(damaged, measurements, "").picture()),
         totals=measurements.totals,
         remarks=measurements.remarks,
-        layer=encode_data_url(_render_fill_layer(fill, filled_mask)),
+        layer=encode_data_url(_render_fill_layer(fill, changed_mask)),
         close_ups=list(zip(string.ascii_uppercase, boxes, pairs, strict=False)),
-        curves=_build_polylines([optimization.losses[TOTAL] for optimization in result.variants[0].history]),
+        curves=_build_polylines(
+            [optimization.losses[TOTAL] for optimization in (computed.optimizations if computed else [])]
+        ),
     )
 
 
@@ -88,56 +97,44 @@ def _format_local_date(utc_time: str) -> str:
     return f"{local_time:%Y-%m-%d} (UTC{local_time:%:z})"
 
 
-class _PassAccount(NamedTuple):
-    record: Record
-    description: str
-    """Of the method."""
-    remaining_count: int
-    """The pixels that no later pass changed."""
-    excluded_count: int
-    covered_retouching: str | None
-    """The last retouching before this pass."""
+class _FillAccount(NamedTuple):
+    fill: Fill
+    shown_count: int
+    """Its pixels that the presentation does not hide."""
+    covered_count: int
+    """Its pixels that a later fill replaced."""
     guide_url: str | None
     sources_url: str | None
-    lacunae: list[Area]
-    """The losses that had this pass's treatment of lacunae. Those on the damage map have their number."""
 
 
-def _describe_passes(result: ResultData, preview: Image.Image, measurements: Measurements) -> list[_PassAccount]:
-    passes = list_passes(result.record)
-    remaining_counts = count_labels(result.pass_index_map)[1:]
-    accounts, covered_retouching = [], None
-    for record, remaining_count in zip(passes, remaining_counts.tolist(), strict=False):
-        method = find_method(record.settings["method"], record.settings.get("scope"))
-        guide = record.evidence and record.evidence.decode_guide()
-        sources = record.evidence and record.evidence.decode_sources()
-        excluded_count = 0
-        if record.labels_png:
-            excluded_count = int(count_labels(record.decode_labels(result.hole_mask.shape).values)[EXCLUDED])
+def _describe_fills(result: ResultData, preview: Image.Image) -> list[_FillAccount]:
+    remaining_counts = count_labels(Canvas(result.treatment, result.image).last_fill_numbers)[1:].tolist()
+    accounts = []
+    for fill, layer, remaining_count in zip(
+        result.treatment.fills, result.variants[0].layers, remaining_counts, strict=False
+    ):
+        used_roles = fill.list_used_inputs()
+        guide = fill.evidence and "guide" in used_roles and fill.evidence.decode_guide()
+        sources = fill.evidence and {"guide", "sketch"} & {*used_roles} and fill.evidence.decode_sources()
         accounts.append(
-            _PassAccount(
-                record=record,
-                description=(not record.precision and method.description_without_network) or method.description,
-                remaining_count=remaining_count,
-                excluded_count=excluded_count,
-                covered_retouching=covered_retouching,
+            _FillAccount(
+                fill=fill,
+                shown_count=sum(len(patch.values) for patch in layer.patches),
+                covered_count=fill.region.pixel_count - remaining_count,
                 guide_url=encode_data_url(guide, "JPEG") if guide else None,
                 sources_url=encode_data_url(_render_guidance_sources(preview, sources), "JPEG")
                 if sources
                 else None,
-                lacunae=_list_lacunae(record, measurements),
             )
         )
-        covered_retouching = " and ".join(record.retouching_names) or covered_retouching
     return accounts
 
 
-def _list_lacunae(record: Record, measurements: Measurements) -> list[Area]:
-    """Measure each lacuna of a pass, and give it the number of the treatment's area that holds it."""
-    if (lacuna_mask := record.decode_lacuna_mask(measurements.label_map.values.shape)) is None:
-        return []
-    lacunae = measure_damage(LabelMap.from_mask(lacuna_mask), measurements.resolution, AreaLimit(0)).areas
-    return [lacuna._replace(number=measurements.find_area_number(lacuna.x, lacuna.y)) for lacuna in lacunae]
+def _list_areas(region: Mask, measurements: Measurements) -> list[Area]:
+    """Measure each component of `region`, and give it the number of the damage map's area that holds it."""
+    label_map = LabelMap.from_mask(region.read(Box(0, 0, *measurements.label_map.values.shape)))
+    areas = measure_damage(label_map, measurements.resolution, AreaLimit(0)).areas
+    return [area._replace(number=measurements.find_area_number(area.x, area.y)) for area in areas]
 
 
 def _render_fill_layer(fill: np.ndarray, filled_mask: np.ndarray) -> Image.Image:

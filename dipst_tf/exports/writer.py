@@ -1,6 +1,5 @@
 """Writes a result with its record and its sidecar files, all together or not at all."""
 
-import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -11,10 +10,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from dipst_tf.core.atomic import FileBatch, write_batch_atomically
-from dipst_tf.core.errors import InputError
+from dipst_tf.core.errors import make_output_error
 from dipst_tf.exports.paths import (
     OutputOptions,
     Outputs,
+    find_other_users,
     find_unmodified_sidecars,
     get_fill_path,
     get_layers_path,
@@ -30,9 +30,9 @@ from dipst_tf.imaging.image_data import ImageData
 from dipst_tf.imaging.metadata import mark_as_reconstruction
 from dipst_tf.imaging.pixels import to_uint8
 from dipst_tf.masks.mask_format import encode_mask_png
-from dipst_tf.provenance.layers import compute_pass_layers
-from dipst_tf.provenance.passes import list_layer_names, list_passes
-from dipst_tf.provenance.record import FileDigest, get_record_path, is_record_of, read_record
+from dipst_tf.provenance.reading import find_record, read_record
+from dipst_tf.provenance.record import get_record_path, is_record_of
+from dipst_tf.treatment.parts import FileDigest
 
 _MAX_PSD_SIDE_PIXELS = 30_000
 _MAX_PSD_BYTES = 2**31
@@ -42,10 +42,13 @@ log = logging.getLogger(__name__)
 
 def list_outputs(result: ResultData, path: Path, options: OutputOptions) -> Outputs:
     """Return the files that `write_result` writes."""
-    needs_psb = (
-        max(result.hole_mask.shape) > _MAX_PSD_SIDE_PIXELS or 3 * result.image.pixels.nbytes > _MAX_PSD_BYTES
+    needs_psb = max(result.frame) > _MAX_PSD_SIDE_PIXELS or 3 * result.image.pixels.nbytes > _MAX_PSD_BYTES
+    has_detection = any(
+        fill.detected is not None
+        for index, fill in enumerate(result.treatment.fills)
+        if index in result.edited_parts
     )
-    return Outputs(path, options, len(result.variants), bool(result.record.detection), needs_psb)
+    return Outputs(path, options, len(result.variants), has_detection, needs_psb)
 
 
 def write_result(result: ResultData, path: Path, options: OutputOptions, *, force: bool) -> None:
@@ -56,12 +59,18 @@ def write_result(result: ResultData, path: Path, options: OutputOptions, *, forc
     if result.replayed_record and is_record_of(result.replayed_record, path):
         return _rebuild_result(result, path, options, force=force)
     with write_batch_atomically(path, lambda: outputs.check_paths(input_ids, force=force)) as batch:
-        result = result.replace_text(_merge_text(result, path, options))
+        text = _merge_text(result, path, options)
+        result = result.edit_treatments(lambda item: item.replace(report=item.report.replace(text=text)))
         outdated_paths = find_unmodified_sidecars(path) if force else set()
         sidecars = _write_sidecars(batch, result, outputs)
+        _check_shared_sidecars(path, sidecars)
         _write_image_and_record(batch, result, path, sidecars)
         written_names = {sidecar.path for sidecar in sidecars}
-        other_paths = [other for other in list_existing_sidecars(path) if other.name not in written_names]
+        other_paths = [
+            other
+            for other in list_existing_sidecars(path)
+            if other.name not in written_names and not find_other_users(other, path)
+        ]
         batch.paths_to_remove = [
             other for other in other_paths if other in outdated_paths and not get_file_ids([other]) & input_ids
         ]
@@ -72,27 +81,36 @@ def write_result(result: ResultData, path: Path, options: OutputOptions, *, forc
             )
 
 
+def _check_shared_sidecars(path: Path, sidecars: list[FileDigest]) -> None:
+    """Refuse to change a file that another result also uses, as r.png and r.tif share r.mask.png."""
+    for sidecar in sidecars:
+        sidecar_path = path.with_name(sidecar.name)
+        is_changed = sidecar_path.is_file() and FileDigest.from_file(sidecar_path).sha256 != sidecar.sha256
+        if is_changed and (users := find_other_users(sidecar_path, path)):
+            text = f"{sidecar_path} also belongs to {users[0]}, so it is not replaced. Choose another name."
+            raise make_output_error(sidecar_path, text, "output_shared")
+
+
 def _merge_text(result: ResultData, path: Path, options: OutputOptions) -> dict[str, str]:
-    """Return the treatment's text, updated by that of the same result at `path`, and then by the given text."""
-    text = dict(result.record.treatment)
-    with contextlib.suppress(InputError):
-        replaced_record = read_record(get_record_path(path))
-        if replaced_record.pixels_sha256 == result.record.pixels_sha256:
-            text |= replaced_record.treatment
-    return {heading: value for heading, value in (text | dict(options.treatment)).items() if value}
+    """Merge the text of any result of the same scan at `path`, the treatment's own, and the given text."""
+    text = result.treatment.report.text
+    if (
+        replaced := find_record(path)
+    ) and replaced.treatment.scan.file.sha256 == result.treatment.scan.file.sha256:
+        is_same = replaced.pixels_sha256 == result.record.pixels_sha256  # then its text is the newer
+        text = text | replaced.treatment.report.text if is_same else replaced.treatment.report.text | text
+    return {heading: value for heading, value in (text | dict(options.text)).items() if value}
 
 
 def _rebuild_result(result: ResultData, path: Path, options: OutputOptions, *, force: bool) -> None:
     """Write only the image, beside the record that it was redone from."""
     record_path = get_record_path(path)
     if options != OutputOptions():
-        raise InputError(
-            f"{record_path} is an input, so no report or layers can be added to it. Choose another name."
-        )
+        text = f"{record_path} is an input, so no report or layers can be added to it. Choose another name."
+        raise make_output_error(path, text, "output_is_input")
     if read_record(record_path).pixels_sha256 != result.record.pixels_sha256:
-        raise InputError(
-            f"The redone pixels are not those that {record_path} records. Choose another name than {path}."
-        )
+        text = f"The redone pixels are not those that {record_path} records. Choose another name than {path}."
+        raise make_output_error(path, text, "pixels_differ")
     check = functools.partial(check_output, path, get_file_ids(result.source_files), force=force)
     with write_batch_atomically(path, check) as batch:
         _write_file(batch, path, _tag_image(result))
@@ -107,20 +125,21 @@ def _write_sidecars(batch: FileBatch, result: ResultData, outputs: Outputs) -> l
         grey = ImageData(to_uint8(result.uncertainty_map / FULL_SCALE_UNCERTAINTY)[..., None], "map")
         digests.append(_write_file(batch, get_uncertainty_map_path(path), grey))
     if get_mask_path(path) in outputs.sidecar_paths:
-        content = encode_mask_png(result.label_map, result.image.metadata.dpi)
+        content = encode_mask_png(result.build_treated_labels(), result.image.metadata.dpi)
         digests.append(_write_file(batch, get_mask_path(path), content))
     if options.layers:
         from dipst_tf.exports.layers import extract_fill_layer, write_layers
 
         image = _tag_image(result)
-        digests.append(_write_file(batch, get_fill_path(path), extract_fill_layer(image, result.filled_mask)))
+        digests.append(
+            _write_file(batch, get_fill_path(path), extract_fill_layer(image, result.find_layer_pixels()))
+        )
         write_psd = functools.partial(
             write_layers,
             result=image,
-            filled_mask=result.filled_mask,
-            pass_layers=compute_pass_layers(list_passes(result.record), image.pixels, result.filled_mask),
-            scan_values=result.scan_values,
-            names=list_layer_names(result.record),
+            scan_patches=result.scan_patches,
+            scan_name="Earlier reconstruction" if result.treatment.scan.was_restored else "Original",
+            layers=result.variants[0].layers,
             needs_psb=outputs.needs_psb,
         )
         digests.append(_write_file(batch, get_layers_path(path, needs_psb=outputs.needs_psb), write_psd))
@@ -141,11 +160,17 @@ def _write_image_and_record(
 
 
 def _tag_image(result: ResultData) -> ImageData:
-    """Return the image, with metadata that declares it a reconstruction if any pixel was filled."""
-    passes = [record for record in list_passes(result.record) if record.lost_pixels]
-    if not passes:
+    """Return the image, with metadata that declares it a reconstruction if any step painted a pixel."""
+    parts = [
+        layer.part for layer in result.variants[0].layers if any(len(patch.values) for patch in layer.patches)
+    ]
+    if not parts:
         return result.image
-    metadata = mark_as_reconstruction(result.image.metadata, by_network=any(record.precision for record in passes))
+    treatment = result.treatment
+    by_network = any(treatment.fills[part].precision for part in parts if isinstance(part, int)) or any(
+        step.outcome.weights and step.outcome.pixel_count for step in treatment.steps.values()
+    )
+    metadata = mark_as_reconstruction(result.image.metadata, by_network=by_network)
     return dataclasses.replace(result.image, metadata=metadata)
 
 

@@ -46,15 +46,11 @@ class Guidance(NamedTuple):
     guide_weight: np.ndarray
     sketch_weight: np.ndarray
     """The weight of each source at each hole pixel, (N,) in row-major order, on [0, 1]."""
+    stroke_weight: np.ndarray
+    """`sketch_weight` at those hole pixels that lie under a stroke."""
     inlier_ratio: float | None
     preview: Image.Image | None
     """The registered guide, reduced for display."""
-
-    def select_pixels(self, selection: np.ndarray) -> "Guidance":
-        """Return a copy whose weights cover only the hole pixels where `selection` (N,) is True."""
-        return self._replace(
-            guide_weight=self.guide_weight[selection], sketch_weight=self.sketch_weight[selection]
-        )
 
 
 class _RegisteredGuide(NamedTuple):
@@ -73,16 +69,13 @@ def build_guidance(
     points: Points | None,
     sketch: ImageSource | None,
     progress: ProgressCallback,
-    marked_mask: np.ndarray,
 ) -> Guidance:
     """Register `guide`, optionally through `points`, and predict the holes from it and from `sketch`, tile by
     tile.
-
-    `marked_mask` (H, W) is True at the holes that hold the scan's own values, and not an earlier retouching.
     """
     parsed_sketch = None if sketch is None else read_sketch(sketch, painting)
     guide_image = None if guide is None else read_image(guide, "guide")
-    is_self_guided = guide_image is not None and _is_same_scan(guide_image, painting, marked_mask)
+    is_self_guided = guide_image is not None and _is_same_scan(guide_image, painting, masked_image.hole_mask)
     registered_guide = (
         _read_and_register_guide(masked_image, painting, guide_image, points)
         if guide_image and not is_self_guided
@@ -106,7 +99,7 @@ def build_guidance(
         )
         guided = None
         if is_self_guided:
-            stain_mask = marked_mask[window.slices]
+            stain_mask = masked_image.hole_mask[window.slices]
             guided = remove_stains(encoding.to_rgb(painting.pixels[window.slices]), stain_mask, invalid_mask)
         elif registered_guide and registered_guide.guide.is_drawing:
             guide_values, guide_valid_mask = registered_guide.warp_region(window)
@@ -141,15 +134,16 @@ def build_guidance(
     guide_weight, sketch_weight = weights[masked_image.hole_mask].astype(np.float32).T
     if guide_image and len(guide_weight):
         log.info("%.0f%% of the fill rests on the %s.", 100 * guide_weight.mean(), guide_image.name)
-    if (
-        parsed_sketch
-        and not ((parsed_sketch.contour_mask | parsed_sketch.colour_mask) & masked_image.hole_mask).any()
-    ):
-        log.warning("No stroke of the sketch touches a loss, so it changes nothing.")
+    stroke_weight = sketch_weight[:0]
+    if parsed_sketch:
+        stroke_weight = sketch_weight[
+            (parsed_sketch.contour_mask | parsed_sketch.colour_mask)[masked_image.hole_mask]
+        ]
     return Guidance(
         packed_map,
         guide_weight,
         sketch_weight,
+        stroke_weight,
         registered_guide.registration.inlier_ratio if registered_guide else None,
         registered_guide and _render_preview(registered_guide, masked_image.frame),
     )
@@ -185,7 +179,7 @@ def create_guide_reader(
 def _is_same_scan(guide: ImageData, painting: ImageData, hole_mask: np.ndarray) -> bool:
     """Return whether the guide is the scan itself.
 
-    Earlier passes may have changed pixels outside `hole_mask` (H, W).
+    Earlier fills may have changed pixels outside `hole_mask` (H, W).
     """
     if guide.pixels.shape != painting.pixels.shape:
         return False
@@ -207,6 +201,8 @@ def _read_and_register_guide(
             f"The {image.name} does not match the intact paint of the {painting.name}.",
             hint=("Check the points.",) if has_points else _CONTROL_POINTS_HINT,
             code="control_points_rejected" if has_points else "registration_failed",
+            parameter="guide_points" if has_points else "guide",
+            value=image.name,
         )
     log.info(
         "Aligned the %s: it matches %.0f%% of the intact paint that it shows.",

@@ -48,15 +48,15 @@ class MaskedImage:
             invalid_mask[..., None], np.float32(0), self._encoding.to_rgb(self._pixels[box.slices])
         ), invalid_mask
 
-    def read_fill(self, box: Box) -> np.ndarray:
-        """Return `box` as float32 RGB (H, W, 3), with the fill that its holes hold once they are inpainted."""
-        return np.nan_to_num(self._encoding.to_rgb(self._pixels[box.slices]))
-
     def read_context(self, box: Box) -> tuple[np.ndarray, np.ndarray]:
         """Like `read_region`, but raise an InputError if `box` has no valid pixel to inpaint from."""
         if self.invalid_mask[box.slices].all():
             raise InputError(
-                f"The loss near x {box.left}, y {box.top} has no paint near it that may be drawn on. Exclude less."
+                f"The loss near x {box.left}, y {box.top} has no paint near it that may be drawn on.",
+                hint=("Mark or exclude less.",),
+                code="no_valid_pixels",
+                parameter="exclude",
+                value=box,
             )
         return self.read_region(box)
 

@@ -87,7 +87,8 @@ class FilenameIndex:
         """Return the file for the relative path `painting`, or None. Several matches are an InputError."""
         matches = self._names_by_key.get(normalize_name(painting), [])
         if len(matches) > 1:
-            raise InputError(f"Both {matches[0]} and {matches[1]} could go with {painting}. Remove one.")
+            text = f"Both {matches[0]} and {matches[1]} could go with {painting}. Remove one."
+            raise InputError(text, code="name_ambiguous", parameter="painting", value=painting)
         return self.directory / matches[0] if matches else None
 
     def list_unpaired(self, paintings: Iterable[str]) -> list[str]:

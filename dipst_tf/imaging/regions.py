@@ -43,6 +43,10 @@ class Box(NamedTuple):
             min(self.right + margin, bounds.right),
         )
 
+    def intersects(self, other: "Box") -> bool:
+        shared = self.expand(0, other)
+        return shared.height > 0 and shared.width > 0
+
     def translate(self, y_offset: int, x_offset: int) -> "Box":
         return Box(self.top + y_offset, self.left + x_offset, self.bottom + y_offset, self.right + x_offset)
 

@@ -93,7 +93,10 @@ def decode_mask_base64(text: str, shape: tuple[int, ...]) -> LabelMap:
         return LabelMap(values, _list_class_names(json.loads(image.text[_PNG_TEXT_KEY])["kinds"]))
     except (OSError, ValueError, SyntaxError, KeyError) as error:
         raise InputError(
-            "A mask inside the record is damaged. Use another copy of the record.", code="record_damaged"
+            "A mask inside the record is damaged. Use another copy of the record.",
+            code="record_damaged",
+            parameter="record",
+            value="mask_png",
         ) from error
 
 

@@ -32,6 +32,7 @@ def require_transparent_pixels(painting: ImageData) -> np.ndarray:
             f"The {painting.name} has no transparent parts to take as the loss.",
             hint=("Give a mask or ", Option("detect", True), *channel_hint, "."),
             code="mask_missing",
+            parameter="mask",
         )
     other_values = alpha[~core_mask]
     levels, counts = np.unique(other_values[:: len(other_values) // _MAX_SAMPLE_COUNT + 1], return_counts=True)

@@ -47,6 +47,7 @@ def inpaint_image(job: Job, settings: Any) -> None:
             f"over its limit of {settings.max_megapixels:g}.",
             hint=("Crop it, raise max_megapixels, or use the default method.",),
             code="frame_too_large",
+            parameter="max_megapixels",
             value=megapixels,
         )
     if method.uses_synthesis:

@@ -157,14 +157,14 @@ METHOD_NAMES = tuple(dict.fromkeys(method.name for method in METHODS))
 def find_method(name: str, scope: object = None) -> MethodSpec:
     """Return the method of that `name` and `scope`, or without a scope the first of that name."""
     if name not in METHOD_NAMES:
-        raise InputError(f"Unknown method {name!r}. {suggest_choice(name, METHOD_NAMES)}")
+        text = f"Unknown method {name!r}. {suggest_choice(name, METHOD_NAMES)}"
+        raise InputError(text, code="invalid_value", parameter="method", value=name)
     specs = [method for method in METHODS if method.name == name]
     for method in specs:
         if scope in (None, method.scope):
             return method
-    raise InputError(
-        f"Method {name} has no scope {scope!r}. It takes {' or '.join(m.scope or 'none' for m in specs)}."
-    )
+    text = f"Method {name} has no scope {scope!r}. It takes {' or '.join(m.scope or 'none' for m in specs)}."
+    raise InputError(text, code="invalid_value", parameter="scope", value=scope)
 
 
 def get_method_spec(settings: Settings) -> MethodSpec:

@@ -1,6 +1,5 @@
 """Merges a method's shipped config, a user's config and overrides into settings."""
 
-import logging
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -11,6 +10,7 @@ from dipst_tf.core.config_files import read_config, read_shipped_config
 from dipst_tf.core.errors import InputError, make_value_error
 from dipst_tf.core.messages import Option
 from dipst_tf.core.settings import DipstSettings, PaperSettings, Settings, SynthesisSettings
+from dipst_tf.methods.migrations import migrate_settings
 from dipst_tf.methods.registry import METHODS, find_method, get_method_spec
 
 MAX_VARIANT_COUNT = 16
@@ -18,10 +18,6 @@ _DEFAULT_METHOD = "synthesis"
 _OPTIMIZER_KEYS = (DipstSettings.model_fields | PaperSettings.model_fields).keys() - SynthesisSettings.model_fields
 # The methods that take another's config, since they build on it.
 _DERIVED_METHODS = {"synthesis": ("dipst", "hybrid"), "dipst": ("dip", "hybrid")}
-# Stored configs and records may hold these, which chose between synthesis and the optimiser.
-_RETIRED_KEYS = "optimised_depth", "optimised_pixels"
-
-log = logging.getLogger(__name__)
 
 
 def load_settings(
@@ -41,7 +37,9 @@ def load_settings(
     """
     named_settings = {"seed": seed, "model": model and os.fspath(model), "server": server}
     overrides = dict(overrides or {}) | {key: value for key, value in named_settings.items() if value is not None}
-    given_values = read_config(config, overrides)
+    given_values = migrate_settings(read_config(config, overrides)) | {
+        key: value for key, value in overrides.items() if key != "base"
+    }
     if "architecture" in given_values:
         raise InputError(
             "That config is for `dipst train`.",
@@ -49,36 +47,37 @@ def load_settings(
             code="training_config",
             value=config,
         )
-    for key in _RETIRED_KEYS:
-        if given_values.pop(key, None) is not None:
-            log.info("The setting %s has no effect, since the method decides whether the optimiser runs.", key)
     generator_keys = [key for key in ("model", "server") if key in given_values]
     has_other_keys = bool(given_values.keys() - SynthesisSettings.model_fields.keys())
     implied_method = "dipst" if needs_optimizer or has_other_keys else _DEFAULT_METHOD
     configured_method = given_values.get("method", method or ("gan" if generator_keys else implied_method))
     method = find_method(method or configured_method).name
     if configured_method != method and method not in _DERIVED_METHODS.get(str(configured_method), ()):
-        raise InputError(f"The config is for method {configured_method}, not {method}. Leave one of the two out.")
+        text = f"The config is for method {configured_method}, not {method}. Leave one of the two out."
+        raise InputError(text, code="method_conflict", parameter="method", value=method)
     for key in generator_keys:
         if method not in (
             supporting_methods := [spec.name for spec in METHODS if key in spec.settings.model_fields]
         ):
-            raise InputError(
-                f"Only method {' or '.join(supporting_methods)} takes a {key}. Leave out one of the two."
-            )
+            text = f"Only method {' or '.join(supporting_methods)} takes a {key}. Leave out one of the two."
+            raise InputError(text, code="method_conflict", parameter=key, value=given_values[key])
 
     if method == _DEFAULT_METHOD and (optimizer_keys := _OPTIMIZER_KEYS & given_values.keys()):
         raise InputError(
             f"Method {method} has no optimiser, so it takes no {min(optimizer_keys)}.",
             hint=("Use ", Option("method", "dipst"), "."),
             code="optimizer_missing",
+            value=method,
         )
     spec = find_method(method, given_values.get("scope"))
     config_name = "dipst.yaml" if method == "hybrid" and needs_optimizer else spec.config_name
     values = read_shipped_config(config_name) | given_values | {"method": method}
     if method == "dip":
         if overrides.get("style_weight"):
-            raise InputError("Method dip has no style term. Use method dipst with config dipst_paper.yaml.")
+            text = "Method dip has no style term. Use method dipst with config dipst_paper.yaml."
+            raise InputError(
+                text, code="style_unsupported", parameter="style_weight", value=overrides["style_weight"]
+            )
         values["style_weight"] = 0
     return spec.settings.from_values(values, spec.config_name)
 

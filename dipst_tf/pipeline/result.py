@@ -13,6 +13,7 @@ from dipst_tf.exports.paths import OutputOptions
 from dipst_tf.exports.result_data import ResultData
 from dipst_tf.exports.writer import write_result
 from dipst_tf.methods.history import Optimization
+from dipst_tf.methods.settings_loader import load_settings
 from dipst_tf.provenance.record import Record
 
 
@@ -25,13 +26,14 @@ class Restoration:
 
     @property
     def lost(self) -> np.ndarray:
-        """Boolean (H, W), True at the pixels that this pass filled."""
-        return self.data.hole_mask
+        """Boolean (H, W), True at the pixels that this call filled, faded or retouched."""
+        return self.data.edited_mask
 
     @property
     def settings(self) -> Settings:
-        """Every setting that was used."""
-        return self.data.variants[0].settings
+        """Every setting of the last fill."""
+        computed, fills = self.data.variants[0].computed, self.data.treatment.fills
+        return computed.settings if computed else load_settings(overrides=fills[-1].settings if fills else None)
 
     @property
     def record(self) -> Record:
@@ -41,7 +43,8 @@ class Restoration:
     @property
     def history(self) -> list[Optimization]:
         """The loss terms and predictions of each run of the optimiser. Empty if none ran."""
-        return self.data.variants[0].history
+        computed = self.data.variants[0].computed
+        return computed.optimizations if computed else []
 
     @property
     def pixels(self) -> np.ndarray:
@@ -54,8 +57,8 @@ class Restoration:
 
     @property
     def filled(self) -> np.ndarray:
-        """H x W, True at the pixels that any pass filled."""
-        return self.data.filled_mask
+        """H x W, True at the pixels that the treatment filled, faded or retouched."""
+        return self.data.find_layer_pixels()
 
     @property
     def variants(self) -> list["Restoration"]:
@@ -64,8 +67,8 @@ class Restoration:
 
     @property
     def fills(self) -> list[np.ndarray]:
-        """Each variant's values (N, C) at the filled pixels, in row-major order."""
-        return [variant.fill for variant in self.data.variants]
+        """Each variant's values (N, C) at the `lost` pixels, in row-major order."""
+        return self.data.list_edited_values()
 
     @property
     def disagreement(self) -> np.ndarray | None:
@@ -92,7 +95,7 @@ class Restoration:
 
         Args:
             path: Further variants, their map and any detected mask go beside it.
-            force: Replace existing files, but never an input.
+            force: Replace an existing result with its own unchanged files, but never an input.
             report: Also write the treatment report, <path>.html.
             layers: Also write the fill alone, the mask, and a layered file.
             title, number, artist, medium, condition, conservator, notes: Your own text for the report, which

@@ -1,6 +1,5 @@
 """The zip files that a user downloads: a result with all that is filed, or what a damaged project still holds."""
 
-import dataclasses
 import functools
 import os
 import shutil
@@ -8,25 +7,23 @@ import unicodedata
 import zipfile
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from dipst_tf.core.atomic import write_atomically
-from dipst_tf.core.progress import ProgressCallback
+from dipst_tf.core.progress import ProgressCallback, scale_progress
 from dipst_tf.exports.damage_map import DamageMap
 from dipst_tf.exports.paths import TEXT_HEADINGS
 from dipst_tf.exports.report import measure_result
-from dipst_tf.exports.result_data import ResultData
 from dipst_tf.imaging.colour import render_for_display
 from dipst_tf.imaging.files import MAP_SUFFIXES, read_image
-from dipst_tf.imaging.resolution import resolve_dpi
-from dipst_tf.pipeline.reopen import reopen_result
-from dipst_tf.pipeline.result import Restoration
+from dipst_tf.pipeline.run import reopen_result
 from dipst_tf.projects import results
 from dipst_tf.projects.options import ProjectOptions
 from dipst_tf.projects.project import Project
 from dipst_tf.projects.worker import Job
 from dipst_tf.provenance.record import get_record_path
-from dipst_tf.retouching.stroke_width import compute_stroke_width
+from dipst_tf.treatment.canvas import Canvas
+from dipst_tf.treatment.document import Treatment
 
 _NO_LAYERS_NOTICE = "It has no layers, since a layered file cannot hold a floating-point scan."
 
@@ -56,19 +53,26 @@ def write_archive(
     """Write a zip file at `target` with all outputs, staged beside it, and return whether they include layers."""
     directory = target.with_suffix("")
     name = directory.name
-    saved_result = _apply_measuring_options(reopen_result(scan, get_record_path(result)), options)
     inputs = directory / "inputs"
     inputs.mkdir(parents=True)
 
     @functools.cache
     def copy_input(path: str) -> str:
         copy = inputs / unicodedata.normalize("NFC", Path(path).name)
-        if os.path.lexists(copy):  # as each pass has its own marks.png
+        if os.path.lexists(copy):  # as each fill has its own marks.png
             copy = inputs / f"{len(list(inputs.iterdir()))}_{copy.name}"
         return str(shutil.copyfile(path, copy).resolve())
 
-    restoration = Restoration(saved_result.relocate_inputs(copy_input))
-    progress(0.2)
+    def prepare_treatment(canvas: Canvas) -> Treatment:
+        """Take the project's present resolution and least area, in such a way that they change no pixel."""
+        treatment = canvas.treatment.map_paths(copy_input)
+        return treatment.replace(
+            scan=treatment.scan.replace(dpi=options.dpi or None),
+            presentation=treatment.presentation.fix_stroke_widths(canvas),
+            report=treatment.report.replace(min_area=options.min_area or None),
+        )
+
+    restoration = reopen_result(scan, get_record_path(result), scale_progress(progress, 0, 0.2), prepare_treatment)
     has_layers = restoration.pixels.dtype.kind != "f"
     text = options.model_dump(include=set(TEXT_HEADINGS))
     restoration.save(
@@ -80,7 +84,7 @@ def write_archive(
         )
     progress(0.7)
     scan_image = render_for_display(read_image(scan, "scan"))
-    damage_map = DamageMap.from_scan(scan_image, measure_result(saved_result), scan.name)
+    damage_map = DamageMap.from_scan(scan_image, measure_result(restoration.data), scan.name)
     for suffix in MAP_SUFFIXES:
         damage_map.save(directory / f"{name}.map{suffix}")
     progress(0.9)
@@ -97,14 +101,3 @@ def write_zip(file: BinaryIO, root: Path, directories: Iterable[Path]) -> None:
             # No entries for directories: Info-ZIP decodes their accented names differently from those of files.
             if path.is_file() and path.resolve().is_relative_to(root.resolve()):
                 zipped.write(path, path.relative_to(root))
-
-
-def _apply_measuring_options(result: ResultData, options: ProjectOptions) -> ResultData:
-    """Return `result` with the project's present resolution and least area, which change none of its pixels."""
-    record = result.record
-    changes: dict[str, Any] = options.select_given("dpi", "min_area")
-    if {record.retouch, record.lacunae} & {"tratteggio", "dots", "abstract"}:
-        resolution = resolve_dpi(result.image, record.dpi)  # the strokes were drawn at this one
-        changes["stroke_width"] = compute_stroke_width(record.stroke_width, resolution, result.hole_mask.shape)
-    variant = result.variants[0]._replace(record=record.model_copy(update=changes))
-    return dataclasses.replace(result, variants=(variant,))

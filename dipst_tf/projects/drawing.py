@@ -8,10 +8,12 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from dipst_tf.core.errors import InputError
+from dipst_tf.exports.measurements import measure_damage
 from dipst_tf.imaging.files import read_raw_image
 from dipst_tf.imaging.image_data import ImageData
 from dipst_tf.imaging.regions import Box
-from dipst_tf.masks.labels import EXCLUDED, LOSSES
+from dipst_tf.imaging.resolution import AreaLimit
+from dipst_tf.masks.labels import UNCLASSIFIED, LabelMap
 from dipst_tf.masks.parsing import parse_mask
 
 Points = Sequence[tuple[float, float]]
@@ -54,12 +56,15 @@ def select_component(label_map: np.ndarray, point: tuple[float, float]) -> np.nd
 def read_label_map(path: Path, shape: tuple[int, ...]) -> np.ndarray:
     """Return the uint8 label map of a mask file, with any exclusions.
 
-    If the polarity is ambiguous, white marks.
+    If the polarity is ambiguous, white marks. Shape tells cracks from losses of no given kind, as on a map.
     """
     mask = read_raw_image(path, "mask")
     scan = ImageData(np.broadcast_to(np.uint8(0), (*shape, 1)), "scan")
     try:
         parsed_mask = parse_mask(mask, scan)
-    except InputError:
+    except InputError as error:
+        if error.code not in ("ambiguous_polarity", "ambiguous_ignore_label"):  # the user sees these, and decides
+            raise
         parsed_mask = parse_mask(mask, scan, "white")
-    return np.where(parsed_mask.label_map.values > EXCLUDED, np.uint8(LOSSES), parsed_mask.label_map.values)
+    label_map = LabelMap(np.minimum(parsed_mask.label_map.values, np.uint8(UNCLASSIFIED)))
+    return measure_damage(label_map, None, AreaLimit(0)).label_map.values

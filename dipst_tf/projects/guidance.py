@@ -45,7 +45,7 @@ def remove_input_image(project: Project, role: str) -> None:
 
 def get_guide_to_align(project: Project) -> dict[str, Any]:
     if not (guide := project.metadata.get("unaligned_guide") or project.metadata.get("guide")):
-        raise InputError("Add a guide first.")
+        raise InputError("Add a guide first.", code="guide_missing", parameter="guide")
     return guide
 
 
@@ -66,10 +66,11 @@ def align_guide(project: Project, points: list[list[float]] | None) -> None:
     project.start_task("Aligning the guide", tasks.register_guide, *arguments, on_success=store_registration)
 
 
-def collect_guidance_files(project: Project, directory: Path, *, is_patch: bool) -> dict[str, Any]:
+def collect_guidance_files(project: Project, directory: Path, patch_mask: np.ndarray | None) -> dict[str, Any]:
     """Return the guidance inputs by their request fields.
 
-    Those that are not yet files are written to `directory`. A patch's own contours join the sketch.
+    Those that are not yet files are written to `directory`. For a patch, whose pixels are True in the
+    (H, W) `patch_mask`, its own contours join the sketch, and a sketch that does not reach it is left out.
     """
     files = {
         role: project.directory / item["file"]
@@ -81,9 +82,11 @@ def collect_guidance_files(project: Project, directory: Path, *, is_patch: bool)
         with write_atomically(files["guide_points"]) as file:
             np.savetxt(file, points, "%.2f", ",", header="x,y,guide x,guide y", comments="")
     strokes = project.layers["sketch"].values
-    if is_patch and not project.layers["patch_sketch"].is_empty:
+    if patch_mask is not None and not project.layers["patch_sketch"].is_empty:
         strokes = np.where(project.layers["patch_sketch"].values, project.layers["patch_sketch"].values, strokes)
-    if strokes.any():
+    if (
+        strokes if patch_mask is None else strokes[patch_mask] | project.layers["patch_sketch"].values.max()
+    ).any():
         files["sketch"], sketch = directory / "sketch.png", Image.fromarray(strokes)
         sketch.putpalette(bytes([255] * 3 + np.ravel(get_sketch_palette(project)).tolist()))
         with write_atomically(files["sketch"]) as file:

@@ -53,7 +53,12 @@ def apply_stroke(project: Project, brush: str, points: Points, width: float, col
         rgb = rgb if any(rgb) else [1, 1, 1]  # pure black is the contour's value
         if rgb not in (palette := get_sketch_palette(project)):
             if len(palette) == 255:
-                raise InputError("A sketch holds 255 colours, and this one is full. Use one of them again.")
+                raise InputError(
+                    "A sketch holds 255 colours, and this one is full. Use one of them again.",
+                    code="palette_full",
+                    parameter="colour",
+                    value=colour,
+                )
             palette = [*palette, rgb]
             project.update_metadata(inks=palette)
         value = 1 + palette.index(rgb)
@@ -137,7 +142,12 @@ def start_detection(project: Project) -> None:
     dabs, guide = project.layers["dabs"], None
     if project.options.detection_image == "guide" and project.metadata.get("guide"):
         if not dabs.counts[tasks.DAMAGE_SCRIBBLE]:
-            raise InputError("Dab on some of what the guide shows first, so that it can be learnt.")
+            raise InputError(
+                "Dab on some of what the guide shows first, so that it can be learnt.",
+                code="examples_missing",
+                parameter="detection_image",
+                value="guide",
+            )
         guide = project.directory / project.metadata["guide"]["file"], project.metadata["guide"]["points"]
 
     def show_proposal(_: Job, sensitivity_map: np.ndarray) -> None:
@@ -184,7 +194,12 @@ def were_marks_detected(project: Project) -> bool:
 
 def _get_proposal(project: Project, revision: str) -> Proposal:
     if not project.proposal or project.proposal.revision != revision:
-        raise InputError("The proposal has changed or gone, so nothing was done. Look at it again.", code="stale")
+        raise InputError(
+            "The proposal has changed or gone, so nothing was done. Look at it again.",
+            code="stale",
+            parameter="proposal",
+            value=revision,
+        )
     return project.proposal
 
 

@@ -3,9 +3,12 @@
 import json
 import secrets
 import sqlite3
+from pathlib import Path
 
 from dipst_tf.projects.changes import decode_change
 from dipst_tf.projects.pyramids import Layer
+from dipst_tf.provenance.migrations import list_shown_options
+from dipst_tf.provenance.reading import find_record
 
 
 def upgrade_from_format_1(database: sqlite3.Connection, name: str) -> None:
@@ -36,3 +39,19 @@ def upgrade_from_format_1(database: sqlite3.Connection, name: str) -> None:
     database.execute("DELETE FROM facts WHERE key = 'latest'")
     database.execute("CREATE TABLE actions (id TEXT PRIMARY KEY)")
     database.execute("PRAGMA user_version = 2")
+
+
+def upgrade_from_format_2(database: sqlite3.Connection, directory: Path) -> None:
+    """Give each result the settings that its controls show, within the caller's transaction.
+
+    The results' files stay as they are. A record is migrated whenever it is opened.
+    """
+    for number, text in database.execute("SELECT number, facts FROM results").fetchall():
+        result = json.loads(text)
+        path = (directory / result["file"]).resolve()
+        record = find_record(path) if path.is_relative_to(directory.resolve()) else None
+        result["shown"] = list_shown_options(record) if record else {}
+        if result.pop("retouch", None):  # a key "options" now tells a retouching from the result that it is of
+            result.setdefault("options", {})
+        database.execute("UPDATE results SET facts = ? WHERE number = ?", (json.dumps(result), number))
+    database.execute("PRAGMA user_version = 3")

@@ -16,7 +16,7 @@ import filelock
 import numpy as np
 import pydantic
 
-from dipst_tf.core.errors import DipstError, InputError, describe_error
+from dipst_tf.core.errors import DipstError, InputError, describe_error, make_value_error
 from dipst_tf.core.messages import Message
 from dipst_tf.exports.paths import TEXT_HEADINGS
 from dipst_tf.imaging.regions import Box, find_bounding_box
@@ -54,7 +54,10 @@ def lock_project_directory(directory: Path) -> filelock.BaseFileLock:
         lock.acquire()
     except filelock.Timeout as error:
         raise InputError(
-            f"The project {directory.name} is open in another studio. Use that, or stop it.", code="locked"
+            f"The project {directory.name} is open in another studio. Use that, or stop it.",
+            code="locked",
+            parameter="project",
+            value=directory,
         ) from error
     return lock
 
@@ -102,7 +105,10 @@ class Project:
             for path in filter(None, map(item.get, ("scan", "file", "aligned"))):
                 if not (self.directory / path).resolve().is_relative_to(self.directory.resolve()):
                     raise InputError(
-                        f"The project {self.directory.name} names a file outside its own folder: {path}."
+                        f"The project {self.directory.name} names a file outside its own folder: {path}.",
+                        code="project_damaged",
+                        parameter="project",
+                        value=path,
                     )
 
     @contextlib.contextmanager
@@ -147,13 +153,23 @@ class Project:
 
     def rename(self, name: str) -> None:
         if not 0 < len(name := unicodedata.normalize("NFC", name.strip())) <= _MAX_NAME_LENGTH:
-            raise InputError(f"A project's name has 1 to {_MAX_NAME_LENGTH} characters, not {len(name)}.")
+            raise InputError(
+                f"A project's name has 1 to {_MAX_NAME_LENGTH} characters, not {len(name)}.",
+                code="invalid_value",
+                parameter="name",
+                value=name,
+            )
         self.update_metadata(name=name)
 
     def require_current_edit(self, last_seen_edit: int) -> None:
         """Refuse an action on the layers if the last edit is not the one that the user saw."""
         if last_seen_edit != self.store.get_last_edit():
-            raise InputError("Another tab has just changed this painting, so nothing was done.", code="stale")
+            raise InputError(
+                "Another tab has just changed this painting, so nothing was done.",
+                code="stale",
+                parameter="edit",
+                value=last_seen_edit,
+            )
 
     def close(self) -> None:
         self.cancel_task()
@@ -190,7 +206,7 @@ class Project:
         try:
             new_options = ProjectOptions(**options | {key: value})
         except pydantic.ValidationError as error:
-            raise InputError(f"The {key} cannot be {value!r}: {error.errors()[0]['msg']}.") from error
+            raise make_value_error(key, value, error.errors()[0]["msg"]) from error
         new_options.check_values()
         self.update_metadata(choices=new_options.model_dump(mode="json"))
 
@@ -254,7 +270,12 @@ class Project:
 
     def require_idle(self) -> None:
         if self.job:
-            raise InputError(f"{self.job.title} is under way. Wait for it, or press Cancel.", code="busy")
+            raise InputError(
+                f"{self.job.title} is under way. Wait for it, or press Cancel.",
+                code="busy",
+                parameter="job",
+                value=self.job.title,
+            )
 
     def cancel_task(self) -> None:
         self._pending_action = None

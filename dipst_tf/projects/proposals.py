@@ -39,7 +39,9 @@ class Proposal:
 
     def invert(self) -> "Proposal":
         if self.kind == "detection":
-            raise InputError("Only a loaded mask can be inverted.")
+            raise InputError(
+                "Only a loaded mask can be inverted.", code="invalid_value", parameter="proposal", value=self.kind
+            )
         values = self.layer.values
         inverted = (values == INTACT) * np.uint8(EXCLUDED) if self.kind == "exclusions" else invert_labels(values)
         return Proposal(self.kind, inverted, self.file_name)

@@ -63,7 +63,10 @@ class ProjectRepository:
             self.directory.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(
-                f"Cannot keep projects in {directory}: {error.strerror}. Name another folder."
+                f"Cannot keep projects in {directory}: {error.strerror}. Name another folder.",
+                code="write_failed",
+                parameter="directory",
+                value=directory,
             ) from error
         for leftover in self.directory.glob(PARTIAL_FILE_PATTERN):
             if leftover.is_dir() and time.time() - leftover.stat().st_mtime > _STALE_SECONDS:
@@ -103,7 +106,12 @@ class ProjectRepository:
         for summary in self.list_projects():
             if summary.id == project_id:
                 return summary
-        raise InputError("This project is no longer there. Go back to the list of projects.")
+        raise InputError(
+            "This project is no longer there. Go back to the list of projects.",
+            code="project_missing",
+            parameter="project",
+            value=project_id,
+        )
 
     def get_project_directory(self, project_id: str) -> Path:
         """Like `find_project`, but the last listing answers if it can, since each thumbnail asks."""

@@ -11,9 +11,9 @@ from typing import Any
 from dipst_tf.core.config_files import check_version
 from dipst_tf.core.errors import InputError
 from dipst_tf.projects.changes import Change, decode_change, encode_change
-from dipst_tf.projects.migrations import upgrade_from_format_1
+from dipst_tf.projects.migrations import upgrade_from_format_1, upgrade_from_format_2
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 DATABASE_FILE = "project.sqlite"
 _SCHEMA = f"""
     BEGIN;
@@ -34,19 +34,21 @@ class Store:
         with self._translate_errors():
             self._database = sqlite3.connect(directory / DATABASE_FILE, check_same_thread=False, autocommit=True)
         try:
-            self._prepare_schema(directory.name, new=new)
+            self._prepare_schema(directory, new=new)
         except BaseException:
             self.close()
             raise
 
-    def _prepare_schema(self, name: str, *, new: bool) -> None:
+    def _prepare_schema(self, directory: Path, *, new: bool) -> None:
         if new:
             self._database.executescript(_SCHEMA)
         with self._translate_errors(), self.begin_transaction():
             version = self._execute("PRAGMA user_version")[0][0]
             check_version(version, FORMAT_VERSION, self._name)
             if version == 1:
-                upgrade_from_format_1(self._database, name)
+                upgrade_from_format_1(self._database, directory.name)
+            if version <= 2:
+                upgrade_from_format_2(self._database, directory)
 
     def close(self) -> None:
         self._database.close()
@@ -131,4 +133,5 @@ class Store:
         try:
             yield
         except (sqlite3.DatabaseError, json.JSONDecodeError, zlib.error) as error:
-            raise InputError(f"{self._name} cannot be read or saved: {error}.") from error
+            text = f"{self._name} cannot be read or saved: {error}."
+            raise InputError(text, code="project_damaged", parameter="project", value=self._name) from error

@@ -2,6 +2,7 @@
 
 import functools
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -67,7 +68,19 @@ def register_guide(
     return inlier_ratio
 
 
-def restore_variants(request: Request, outputs: list[Path], progress: ProgressCallback) -> None:
+class Summary(NamedTuple):
+    """What a run did."""
+
+    steps: dict[str, str]
+    """Each step's label."""
+    options: dict[str, Any]
+    """The steps' settings, for their controls."""
+    inputs: list[str]
+    """The roles of the evidence that shaped a new fill."""
+    notices: list[str]
+
+
+def restore_variants(request: Request, outputs: list[Path], progress: ProgressCallback) -> Summary:
     """Each variant goes to its own output, and stands alone there."""
     _load_detector.cache_clear()  # a large scan is not held twice
     result = run(request, scale_progress(progress, 0, 0.95))
@@ -82,3 +95,13 @@ def restore_variants(request: Request, outputs: list[Path], progress: ProgressCa
         for output in outputs:
             with write_atomically(get_uncertainty_map_path(output)) as file:
                 Image.fromarray(heat_map).save(file, "PNG", compress_level=1)
+    treatment = result.record.treatment
+    steps, new_fills = treatment.steps, treatment.fills[-1:] if request.has_marks else ()
+    notices = [notice for fill in new_fills for notice in fill.notices]
+    notices += [notice for step in steps.values() for notice in step.outcome.notices]
+    return Summary(
+        steps={name: step.outcome.label for name, step in steps.items()},
+        options={name: value for step in steps.values() for name, value in step.get_option_values().items()},
+        inputs=[role for fill in new_fills for role in fill.list_used_inputs()],
+        notices=[notice.text for notice in notices],
+    )

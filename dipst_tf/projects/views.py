@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import threading
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -10,16 +11,18 @@ import numpy as np
 from PIL import Image
 
 from dipst_tf.core.atomic import write_atomically
-from dipst_tf.core.progress import ignore_progress
-from dipst_tf.imaging.colour import get_default_encoding
+from dipst_tf.imaging.colour import render_for_display
+from dipst_tf.imaging.files import read_image
+from dipst_tf.imaging.image_data import ImageData
 from dipst_tf.imaging.regions import Box
-from dipst_tf.imaging.tiling import Tile
-from dipst_tf.masks.labels import CRACKS, EXCLUDED, LOSSES
+from dipst_tf.masks.labels import CRACKS, LOSSES
 from dipst_tf.projects.marking import get_sketch_palette
 from dipst_tf.projects.options import PRESETS
 from dipst_tf.projects.project import IMAGE_ROLES, Project
 from dipst_tf.projects.pyramids import TILE_SIZE, count_levels, get_file_version, get_tile, load_image_pyramid
 from dipst_tf.projects.results import get_selected_number
+from dipst_tf.projects.runs import build_faded_treatment
+from dipst_tf.treatment.renderer import Renderer
 
 # RGBA for each value from 1. Marks are in colours that paintings seldom have.
 _TINTS = {
@@ -32,7 +35,9 @@ _TINTS = {
 }
 _OUTSIDE_REGION_TINT = 0, 0, 0, 150
 _THUMBNAIL_SIZE = 160  # pixels
-_FADING_MARGIN = 192  # pixels around a tile
+_PREVIEW_LOCK = threading.Lock()
+_preview_renderers: dict[tuple, Renderer] = {}
+"""The renderer of the last preview, by what it depends on."""
 
 
 def build_state(project: Project) -> dict[str, Any]:
@@ -90,31 +95,29 @@ def get_thumbnail_path(result_path: Path) -> Path:
     return path
 
 
-def render_faded_tile(project: Project, path: Path, row: int, column: int) -> np.ndarray:
-    """Return uint8 RGBA (H, W, 4): a full-size tile of the image at `path` with its craquelure wholly faded.
+def render_faded_tile(project: Project, result_number: int, amount: float, row: int, column: int) -> np.ndarray:
+    """Return uint8 sRGB (H, W, 3): a full-size tile of the result that fading by `amount` would make."""
+    with _PREVIEW_LOCK:  # a view asks for many tiles at once, which share one renderer
+        with project.lock:
+            checksums = tuple(project.layers[name].checksum for name in ("marks", "region"))
+            key = project.id, result_number, amount, checksums
+            treatment = (
+                None if key in _preview_renderers else build_faded_treatment(project, result_number, amount)
+            )
+        if treatment:
+            _preview_renderers.clear()
+            _preview_renderers[key] = Renderer(treatment, _load_scan(project.scan, get_file_version(project.scan)))
+        renderer = _preview_renderers[key]
+    box = Box(0, 0, TILE_SIZE, TILE_SIZE).translate(row * TILE_SIZE, column * TILE_SIZE)
+    if not box.intersects(project.frame):
+        return np.zeros((0, 0, 3), np.uint8)
+    tile = dataclasses.replace(renderer.canvas.scan, pixels=renderer.render(box.expand(0, project.frame)))
+    return np.asarray(render_for_display(tile, renderer.canvas.encoding))
 
-    It is transparent where nothing would be faded. Fading is linear, so a view blends it in by the amount.
-    """
-    is_faded = get_tile(project.layers["marks"].levels, 0, row, column) != EXCLUDED
-    if not is_faded.size:
-        return np.zeros((0, 0, 4), np.uint8)
-    if not project.layers["region"].is_empty:
-        is_faded &= get_tile(project.layers["region"].levels, 0, row, column) > 0
-    return np.dstack([_fade_tile(path, get_file_version(path), row, column), is_faded * np.uint8(255)])
 
-
-@functools.lru_cache(64)
-def _fade_tile(path: Path, _version: tuple[int, int], row: int, column: int) -> np.ndarray:
-    from dipst_tf.retouching.craquelure import fade_craquelure
-
-    image = load_image_pyramid(path)[0]
-    frame = Box(0, 0, *image.shape[:2])
-    box = Box(0, 0, TILE_SIZE, TILE_SIZE).translate(row * TILE_SIZE, column * TILE_SIZE).expand(0, frame)
-    tile = Tile.from_box(box, _FADING_MARGIN, frame)
-    pixels = image[tile.window.slices].copy()
-    target_mask = np.ones(pixels.shape[:2], bool)
-    fade_craquelure(pixels, get_default_encoding(pixels), target_mask, ~target_mask, 1, ignore_progress)
-    return pixels[tile.inner_slices].copy()
+@functools.lru_cache(1)
+def _load_scan(path: Path, _version: tuple[int, int]) -> ImageData:
+    return read_image(path, "scan")
 
 
 def render_overlay(project: Project, names: Collection[str], sensitivity: float, *tile_address: int) -> np.ndarray:

@@ -102,7 +102,8 @@ class _PipeLogHandler(logging.Handler):
         self._send = send
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._send("warning" if record.levelno >= logging.WARNING else "notice", get_log_message(record))
+        if (message := get_log_message(record)).code != "scan_turned":  # the studio draws on the scan as displayed
+            self._send("warning" if record.levelno >= logging.WARNING else "notice", message)
 
 
 def _run_worker_loop(pipe: Connection) -> None:

@@ -1,1 +1,1 @@
-"""The record of a fill: its inputs, options and earlier passes, and the migrations of older formats."""
+"""The record that stores a treatment beside its result, and the migrations of older formats."""

@@ -1,12 +1,13 @@
 """Fades a fine crack network, by subtracting the colour change that a small U-Net attributes to it."""
 
-import logging
+import dataclasses
+import functools
+import hashlib
+import threading
 
 import numpy as np
 import scipy
 
-from dipst_tf.core.progress import ProgressCallback
-from dipst_tf.imaging.colour import Encoding
 from dipst_tf.imaging.feature_map import FeatureMap
 from dipst_tf.imaging.filters import apply_ramp, average_channels, blur, inpaint_harmonic
 from dipst_tf.imaging.masked_image import MaskedImage
@@ -27,54 +28,63 @@ _GAIN_SIGMA = 6  # pixels
 _MAX_GAIN = 4
 _LIMIT_SIGMA = 4  # pixels
 _MAX_REMOVED_FRACTION = 0.85  # the rest is the paint's own grain; removing it would oversmooth the paint
+_SPREAD_RADIUS = 64 * _CELL_SIZE  # pixels beyond which a blur of `_SPREAD_SIGMA` has no effect
+_CACHED_TILE_COUNT = 16
 
-log = logging.getLogger(__name__)
+
+@dataclasses.dataclass(frozen=True)
+class _Window:
+    """A tile's input. It compares by `key`, so that an edit recomputes only the tiles that it reaches."""
+
+    key: bytes
+    content: list[np.ndarray] = dataclasses.field(compare=False)
+    """Float RGB (H, W, 3) and the invalid mask. It is emptied once used, since the cache keeps this object."""
 
 
-def fade_craquelure(
-    pixels: np.ndarray,
-    encoding: Encoding,
-    target_mask: np.ndarray,
-    invalid_mask: np.ndarray,
-    amount: float,
-    progress: ProgressCallback,
-) -> None:
-    """Fade the craquelure of stored `pixels` (H, W, C) in place.
+@functools.lru_cache(_CACHED_TILE_COUNT)
+def predict_window(window: _Window) -> tuple[np.ndarray, np.ndarray]:
+    """Return the cracks' change as float16 (H, W, 3), and each cell's weighted probability and weight."""
+    rgb, invalid_mask = window.content
+    window.content.clear()
+    change, logits = predict_cracks(inpaint_harmonic(rgb, invalid_mask))
+    cell_logits = blur(compute_block_means(logits, _CELL_SIZE), _LOGIT_SIGMA)
+    weights = compute_block_means((~invalid_mask).astype(np.float32), _CELL_SIZE)
+    return change.astype(np.float16), np.dstack([scipy.special.expit(cell_logits) * weights, weights])
 
-    Args:
-        pixels: The scan.
-        encoding: Of `pixels`.
-        target_mask: Boolean (H, W), True at the pixels that may change.
-        invalid_mask: Boolean (H, W), True at the pixels that may not be read.
-        amount: The fraction of the cracks to remove, from 0 to 1.
-        progress: Called with the fraction of the work that is done.
-    """
-    source = MaskedImage(pixels, invalid_mask, None, encoding)
-    tiles = find_masked_tiles(target_mask, _TILE_SIZE, _TILE_MARGIN)
-    changes = []
-    weighted_probabilities = np.zeros([*(-(-size // _CELL_SIZE) for size in target_mask.shape), 2], np.float32)
-    for done_count, tile in enumerate(tiles, 1):
-        change, logits = predict_cracks(inpaint_harmonic(*source.read_region(tile.window)))
-        changes.append(change[tile.inner_slices].astype(np.float16))
-        cell_logits = blur(compute_block_means(logits, _CELL_SIZE), _LOGIT_SIGMA)
-        weights = compute_block_means((~invalid_mask[tile.window.slices]).astype(np.float32), _CELL_SIZE)
-        tile_probabilities = np.dstack([scipy.special.expit(cell_logits) * weights, weights])
-        inner_cells = tile.box.relative_to(tile.window).downscale(_CELL_SIZE)
-        weighted_probabilities[tile.box.downscale(_CELL_SIZE).slices] = tile_probabilities[inner_cells.slices]
-        progress(done_count / len(tiles))
 
-    total, weight = np.split(blur(weighted_probabilities, _SPREAD_SIGMA), 2, axis=-1)
-    presence = apply_ramp(total / (weight + np.float32(1e-6)), *_PRESENCE_RANGE)
-    gain_map = FeatureMap(
-        amount * _MAX_REMOVED_FRACTION * presence,
-        Box(0, 0, *np.multiply(weighted_probabilities.shape[:2], _CELL_SIZE)),
-    )
-    target = MaskedImage(pixels, target_mask.copy(), None, encoding)
-    for (box, _), change in zip(tiles, changes, strict=True):
-        gain = gain_map.project_onto(None, box)
-        target.write_region(box, source.read_region(box)[0] - gain * change, gain[..., 0] > 0)
-    cracked_fraction = np.average(presence[..., 0] > 0, weights=weighted_probabilities[..., 1] + 1e-9)
-    log.info("Found fine craquelure on %.0f%% of the treated area.", 100 * cracked_fraction)
+class CraquelureEstimator:
+    """Estimates the craquelure of `image` in the tiles that hold a True pixel of `target_mask` (H, W)."""
+
+    def __init__(self, image: MaskedImage, target_mask: np.ndarray) -> None:
+        self._image = image
+        self._tiles = {tile.box: tile for tile in find_masked_tiles(target_mask, _TILE_SIZE, _TILE_MARGIN)}
+        self.boxes = list(self._tiles)
+        self._predictions: dict[Box, tuple[np.ndarray, np.ndarray]] = {}
+        self._lock = threading.Lock()
+
+    def estimate_change(self, box: Box, amount: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return float RGB (H, W, 3) to subtract from one of `boxes`, and the mask of where it has craquelure."""
+        frame = self._image.frame
+        weighted_probabilities = np.zeros([*frame.downscale(_CELL_SIZE)[2:], 2], np.float32)
+        for other in filter(box.expand(_SPREAD_RADIUS, frame).intersects, self.boxes):
+            weighted_probabilities[other.downscale(_CELL_SIZE).slices] = self._predict_tile(other)[1]
+        total, weight = np.split(blur(weighted_probabilities, _SPREAD_SIGMA), 2, axis=-1)
+        presence = apply_ramp(total / (weight + np.float32(1e-6)), *_PRESENCE_RANGE)
+        grid_box = Box(0, 0, *np.multiply(presence.shape[:2], _CELL_SIZE))
+        gain = FeatureMap(amount * _MAX_REMOVED_FRACTION * presence, grid_box).project_onto(None, box)
+        return gain * self._predict_tile(box)[0], gain[..., 0] > 0
+
+    def _predict_tile(self, box: Box) -> tuple[np.ndarray, np.ndarray]:
+        with self._lock:
+            if box not in self._predictions:
+                tile = self._tiles[box]
+                rgb, invalid_mask = self._image.read_region(tile.window)
+                digest = hashlib.sha256(repr(rgb.shape).encode() + np.packbits(invalid_mask).tobytes())
+                digest.update(np.ascontiguousarray(rgb).data)
+                change, cells = predict_window(_Window(digest.digest(), [rgb, invalid_mask]))
+                inner_cells = box.relative_to(tile.window).downscale(_CELL_SIZE)
+                self._predictions[box] = change[tile.inner_slices], cells[inner_cells.slices]
+            return self._predictions[box]
 
 
 def predict_cracks(rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,19 +12,23 @@ log = logging.getLogger(__name__)
 
 
 def serve_studio(path: Path | None, port: int) -> None:
-    """Until Ctrl-C. `path` is a project, a directory of projects, or a scan to start one from."""
+    """Serve until interrupted. `path` is a project, a directory of projects, or a scan to start one from."""
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
         raise InputError(
-            f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}. Choose another with --port."
+            f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}. Choose another with --port.",
+            code="port_unavailable",
+            parameter="port",
+            value=port,
         ) from error
     try:
         import uvicorn
 
         from dipst_tf.studio.app import build_app
     except ModuleNotFoundError as error:
-        raise InputError(f'The studio needs {error.name}. From the clone, run: pip install ".[studio]"') from error
+        text = f'The studio needs {error.name}. From the clone, run: pip install ".[studio]"'
+        raise InputError(text, code="package_missing", parameter="studio", value=error.name) from error
     from dipst_tf.imaging.files import READABLE_SUFFIXES
     from dipst_tf.projects.repository import ProjectRepository, get_default_directory
     from dipst_tf.projects.store import DATABASE_FILE

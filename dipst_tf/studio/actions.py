@@ -66,6 +66,7 @@ def _dispatch_action(action: Action, project: Project) -> None:
         "patch": lambda: runs.start_patch(project, action.result),
         "retouch": lambda: runs.start_retouching(project, action.result, action.value),
         "fade": lambda: runs.start_fading(project, action.result, action.amount),
+        "edit": lambda: runs.start_edit(project, action.result, action.key, action.value),
         "show": lambda: results.select_result(project, action.result),
         "keep": lambda: results.keep_result(project, action.result),
         "drop": lambda: results.drop_result(project, action.result),
@@ -73,7 +74,12 @@ def _dispatch_action(action: Action, project: Project) -> None:
         "cancel": project.cancel_task,
     }
     if action.do not in handlers:
-        raise InputError(f"The studio has no action {action.do!r}. Reload the page.")
+        raise InputError(
+            f"The studio has no action {action.do!r}. Reload the page.",
+            code="invalid_value",
+            parameter="do",
+            value=action.do,
+        )
     if action.do in _ACTIONS_ON_LAYERS:
         project.require_current_edit(action.edit)
     handlers[action.do]()

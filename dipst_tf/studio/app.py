@@ -155,12 +155,13 @@ def get_image_tile(
     row: Count,
     column: Count,
     number: int = 0,
+    amount: Annotated[float, Query(ge=0, le=1)] = 1,
 ) -> Response:
     """Result 0 is the scan."""
+    if picture == "faded":
+        return _send_image(views.render_faded_tile(project, number, amount, row, column), "BMP")
     with project.lock:
         path = results.get_result_path(project, number) if number else project.scan
-    if picture == "faded":
-        return _send_image(views.render_faded_tile(project, path, row, column), "PNG")
     levels = load_image_pyramid(path if picture == "result" else get_uncertainty_map_path(path))
     return _send_image(
         get_tile(levels, level, row, column), "BMP"

@@ -14,6 +14,7 @@ _TEXTS_BY_CODE = {
 }
 _HINTS_BY_CODE = {
     "registration_failed": "If it does show it, press Match points.",
+    "registration_ambiguous": "Press Match points.",
     "damaged_rim": "To fill it too, press Widen.",
     "source_empty": "Brush a wider source, on intact paint.",
     "frame_too_large": "Choose Standard.",

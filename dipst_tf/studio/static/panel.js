@@ -99,7 +99,7 @@ function renderResults({ results }) {
   setOptions(queryOne("#versus"), options, pageState.versus);
   setVisible("#judging", showsResult() && (shown?.trial || shown?.preview));
   setText("#unkept", `Result ${shown?.number}:`);
-  queryAll("[data-do=retouch]").forEach((button) => (button.ariaPressed = button.dataset.value === (shown?.retouch ?? "")));
+  queryAll("[data-do=retouch]").forEach((button) => (button.ariaPressed = button.dataset.value === (shown?.shown.retouch ?? "")));
   renderStrip(showsResult());
 }
 
@@ -142,7 +142,7 @@ function updateScene({ selected, edit, drawn, guide, choices }) {
     layers: pageState.hidden || isNewTrial ? [] : visibleLayers,
     sensitivity: Number(queryOne("[data-choice=sensitivity]").value),
     guide: pageState.step === "evidence" && toolState.tool !== "pick" ? Number(queryOne("#opacity").value) : 0,
-    fading: pageState.step === "fade" ? Number(queryOne("[data-choice=craquelure]").value) : 0,
+    fading: pageState.step === "fade" ? Number(queryOne("[data-choice=craquelure]").value) : null,
     closeUps: pageState.step === "download" ? choices.close_ups : [],
   };
   const sceneKey = JSON.stringify([next, drawn, guide]);

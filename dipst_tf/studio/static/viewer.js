@@ -8,7 +8,7 @@ const context = canvas.getContext("2d");
 /** The painting's corner on screen, and the screen's pixels to its one. */
 export const view = { x: 0, y: 0, scale: 1, fitted: true, split: 0.5 };
 /** `strokes` are drawn here until the tiles show them. */
-export const scene = { image: null, versus: null, layers: [], sensitivity: 0.5, guide: 0, fading: 0, closeUps: [], strokes: [], cursor: null };
+export const scene = { image: null, versus: null, layers: [], sensitivity: 0.5, guide: 0, fading: null, closeUps: [], strokes: [], cursor: null };
 export const CLOSE_UP_SIZE = 320; // pixels of the painting, as in the report
 const MAX_FADED_TILES = 16;
 let isRedrawPending = false;
@@ -103,17 +103,15 @@ function drawOverlay() {
 
 export const canPreviewFading = () => [...iterateVisibleTiles(0)].length <= MAX_FADED_TILES;
 
-/** The tiles are wholly faded, so their opacity gives any amount at once. Returns whether all have loaded. */
+/** The tiles are the renderer's own output. Returns whether all have loaded. */
 function drawFading() {
   let isComplete = true;
-  context.globalAlpha = scene.fading;
   for (const tileIndex of iterateVisibleTiles(0)) {
-    const url = `${API}/tiles/faded/${tileIndex.join("/")}?number=${scene.image.number}`;
-    const { bitmap, current } = requestTile(url, connection.state.drawn, url, requestRedraw);
+    const key = `${API}/tiles/faded/${tileIndex.join("/")}?number=${scene.image.number}`;
+    const { bitmap, current } = requestTile(key, `${connection.state.drawn} ${scene.fading}`, `${key}&amount=${scene.fading}`, requestRedraw);
     if (bitmap) drawTile(bitmap, tileIndex);
     isComplete &&= current;
   }
-  context.globalAlpha = 1;
   return isComplete;
 }
 
@@ -176,7 +174,7 @@ function drawScene() {
   if (view.fitted) fitToCanvas();
   context.scale(devicePixelRatio, devicePixelRatio);
   context.imageSmoothingEnabled = view.scale < 3;
-  const parts = [drawImage(scene.image), !scene.versus || drawComparison(), !scene.fading || !canPreviewFading() || drawFading()];
+  const parts = [drawImage(scene.image), !scene.versus || drawComparison(), scene.fading === null || !canPreviewFading() || drawFading()];
   if (scene.guide && connection.state.guide?.aligned) drawGuide();
   canvas.ariaBusy = [...parts, drawOverlay()].includes(false);
   drawCloseUps();

@@ -1,15 +1,14 @@
-"""What a record keeps of a pass's guide and sketch, so that every later report can show them."""
+"""What a record keeps of a fill's guide and sketch, so that every later report can show them."""
 
 import base64
 import io
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
-import pydantic
 from PIL import Image, JpegImagePlugin, PngImagePlugin
 
-from dipst_tf.core.errors import InputError
 from dipst_tf.imaging.regions import resize_labels
+from dipst_tf.treatment.parts import Part, make_damaged_record_error
 
 if TYPE_CHECKING:
     from dipst_tf.guidance.composition import Guidance
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
 _MAX_IMAGE_SIZE = 1600  # pixels
 
 
-class GuidanceSummary(pydantic.BaseModel, frozen=True):
+class GuidanceSummary(Part, frozen=True):
     fit: float | None
     """The fraction of the intact paint that the registered guide matched."""
     on_guide: float
@@ -71,4 +70,4 @@ def _decode_image(text: str | None, opener: type) -> Image.Image | None:
             raise ValueError(f"its size is {image.size}")
         return image.copy()
     except (OSError, ValueError, SyntaxError) as error:
-        raise InputError("An image inside the record is damaged. Use another copy of the record.") from error
+        raise make_damaged_record_error("evidence") from error
