@@ -86,7 +86,7 @@ class Strength(Part, frozen=True):
     region: Mask | None = None
 
 
-def _add_setting[Setting: (Manner, Strength)](
+def _add_setting[Setting: Manner | Strength](
     settings: tuple[Setting, ...], setting: Setting, *, is_default: bool
 ) -> tuple[Setting, ...]:
     """Return `settings` with `setting` on top, and without those that it covers."""
@@ -94,7 +94,7 @@ def _add_setting[Setting: (Manner, Strength)](
     return () if is_default and not kept else (*kept, setting)
 
 
-def _split_pixels[Setting: (Manner, Strength)](
+def _split_pixels[Setting: Manner | Strength](
     settings: Sequence[Setting], mask: np.ndarray, canvas: Canvas
 ) -> Iterator[tuple[Setting, np.ndarray]]:
     """Yield each of `settings` with the True pixels of `mask` (H, W) for which it is the topmost, if any."""
