@@ -1,6 +1,7 @@
 """Runs the paper's recipe: the study that fixes its style term's scale, then the paper's own experiments.
 
 OUT gets the network's whole drawings. One that is there is scored and not made again, so a stopped study resumes.
+Under KERAS_BACKEND=jax it only makes them, since scoring needs TensorFlow.
 """
 
 import argparse
@@ -22,14 +23,20 @@ from dipst_tf.methods.job import Job
 from dipst_tf.methods.settings_loader import load_settings
 
 process.configure_process()
+from dipst_tf.core.backend import USES_JAX  # noqa: E402
 from dipst_tf.evaluation import read_painting, score  # noqa: E402
-from dipst_tf.methods import deep_image_prior  # noqa: E402
+
+if USES_JAX:
+    from paper_jax import inpaint_deep_image_prior
+else:
+    from dipst_tf.methods.deep_image_prior import inpaint_deep_image_prior
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path)
 parser.add_argument("out", type=Path)
 parser.add_argument("--study", action="append", choices=["scaling", "full", "sweep"], help="default: all")
 parser.add_argument("--only", default="*", help="the runs whose names match this pattern")
+parser.add_argument("--seed", type=int, default=0)
 arguments = parser.parse_args()
 data, out = arguments.data, arguments.out
 
@@ -45,14 +52,13 @@ class Run(NamedTuple):
     published: Path | None = None
 
     def load_or_compute_output(self) -> np.ndarray:
-        path = self.published or out / f"{self.name}.png"
+        path = self.published or out / f"{self.name}_seed{arguments.seed}.png"
         if not path.exists():
-            settings = load_settings(None, "dipst_paper", {"style_weight": self.beta, "steps": self.steps})
+            overrides = {"style_weight": self.beta, "steps": self.steps}
+            settings = load_settings(None, "dipst_paper", overrides, seed=arguments.seed)
             masked_image = MaskedImage(self.truth * ~self.hole_mask[..., None], self.hole_mask)
             job = Job(masked_image, None if self.style is None else to_rgb(self.style))
-            Image.fromarray(to_uint8(next(deep_image_prior.inpaint_deep_image_prior(job, settings)).rgb)).save(
-                path
-            )
+            Image.fromarray(to_uint8(next(inpaint_deep_image_prior(job, settings)).rgb)).save(path)
         return np.array(Image.open(path).convert("RGB"))
 
 
@@ -108,5 +114,8 @@ def build_row(run: Run) -> list[str]:
 out.mkdir(parents=True, exist_ok=True)
 studies = {"scaling": list_scaling_runs, "full": list_full_runs, "sweep": list_sweep_runs}
 for study in arguments.study or studies:
-    rows = [build_row(run) for run in studies[study]() if fnmatch(run.name, arguments.only)]
-    print_table([study, "Fit to intact paint", "PSNR", "SSIM", "LPIPS", "Detail"], rows)
+    runs = [run for run in studies[study]() if fnmatch(run.name, arguments.only)]
+    for run in runs:
+        run.load_or_compute_output()
+    if not USES_JAX:
+        print_table([study, "Fit to intact paint", "PSNR", "SSIM", "LPIPS", "Detail"], map(build_row, runs))

@@ -7,8 +7,8 @@ precision: auto
 max_megapixels: 1.5
 
 widths: [16, 32, 64, 128, 128]
-skip_channels: 4
-noise_channels: 8
+skip_channels: 16
+noise_channels: 32
 steps: 3000
 learning_rate: 0.01
 

@@ -7,7 +7,6 @@ from scipy.signal import correlate
 
 from dipst_tf.core import runtime
 from dipst_tf.core.runtime import keras, tf
-from dipst_tf.methods.settings_loader import load_settings
 from dipst_tf.networks import vgg_weights
 from dipst_tf.networks.cpu.compiled_gate import apply_compiled_gate
 from dipst_tf.networks.cpu.convolution import convolve, convolve_by_transposition, convolve_upsampled
@@ -102,9 +101,8 @@ def test_lanczos_halves_a_smooth_image_as_pillow_does():
     np.testing.assert_allclose(actual, reference, atol=0.02)
 
 
-def test_the_paper_prior_has_the_weights_of_ulyanovs_network():
-    widths = load_settings(config="dipst_paper.yaml").widths
-    assert widths == (16, 32, 64, 128, 128)
+def test_the_prior_has_the_weights_of_ulyanovs_network():
+    widths = (16, 32, 64, 128, 128)
     prior = build_prior(
         input_channels=8, output_channels=3, widths=widths, skip_channels=4, rng=np.random.default_rng(0)
     )
@@ -113,6 +111,14 @@ def test_the_paper_prior_has_the_weights_of_ulyanovs_network():
         convolutions = above * 4 + 9 * above * width + 9 * width**2 + 9 * (below + 4) * width + width**2
         expected += convolutions + 2 * (4 + below + 4 + 4 * width)
     assert prior.count_params() == expected
+
+
+def test_the_hidden_kernel_bound_applies_to_every_kernel_but_the_outputs():
+    options = {"input_channels": 8, "output_channels": 3, "widths": [16], "skip_channels": 8}
+    prior = build_prior(**options, hidden_kernel_bound=0.6, rng=np.random.default_rng(0))
+    *hidden_bounds, output_bound = (abs(weight).max() for weight in prior.get_weights() if weight.ndim == 4)
+    np.testing.assert_allclose(hidden_bounds, 0.6, rtol=0.1)
+    assert output_bound <= 16**-0.5
 
 
 def test_the_features_are_those_of_keras_vgg16():

@@ -19,6 +19,9 @@ from dipst_tf.networks.vgg import VggFeatures, compute_gram, compute_style_dista
 
 # The paper leaves the style term's scale open. This one suits its beta (docs/dipst_results.md).
 _STYLE_SCALE = 500.0
+# It leaves the initialisation open too. Normalisation cancels a kernel's scale, so this only sets how far Adam's
+# steps of 0.01 turn the kernel. At the usual fan_in ** -0.5, one step is as large as the weights themselves.
+_HIDDEN_KERNEL_BOUND = 0.3
 
 
 class PaperObjective:
@@ -42,6 +45,7 @@ class PaperObjective:
             widths=settings.widths,
             skip_channels=settings.skip_channels,
             projection_size=3,
+            hidden_kernel_bound=_HIDDEN_KERNEL_BOUND,
             rng=rng,
             precision=resolve_precision(settings.precision),
         )

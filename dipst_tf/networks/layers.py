@@ -11,6 +11,13 @@ from dipst_tf.networks.cpu.padding import pad_reflect
 _VARIANCE_EPSILON = 1e-4
 
 
+def compute_lanczos_taps() -> np.ndarray:
+    """Return the eight taps of the two-lobed Lanczos filter that halves a length."""
+    distances = (np.arange(8) - 3.5) / 2
+    taps = np.sinc(distances) * np.sinc(distances / 2)
+    return taps / taps.sum()
+
+
 def _build_depthwise_kernel(taps: np.ndarray, channels: int) -> np.ndarray:
     """Return the separable filter of `taps` (K,) as a kernel (K, K, channels, 1)."""
     return np.tile(np.outer(taps, taps).astype(np.float32)[..., None, None], (1, 1, channels, 1))
@@ -63,9 +70,7 @@ class LanczosDownsampling(keras.layers.Layer):
     """Halves an even height and width with the two-lobed Lanczos filter."""
 
     def call(self, features: Tensor) -> Tensor:
-        distances = (np.arange(8) - 3.5) / 2
-        taps = np.sinc(distances) * np.sinc(distances / 2)
-        kernel = _build_depthwise_kernel(taps / taps.sum(), features.shape[-1])
+        kernel = _build_depthwise_kernel(compute_lanczos_taps(), features.shape[-1])
         return ops.depthwise_conv(pad_reflect(features, 3), kernel, 2)
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:

@@ -17,23 +17,26 @@ def build_prior(
     skip_channels: int,
     rng: np.random.Generator,
     projection_size: int = 1,
+    hidden_kernel_bound: float | None = None,
     precision: str = "float32",
 ) -> keras.Model:
     """A U-Net with one level for each of `widths`. Its output is linear.
 
     Each side of its input must be a multiple of 2 ** levels, and at least twice that. `projection_size` is the
     filter size of the skips, of each level's last convolution and of the output. The other filters are 3 x 3.
+    The kernels start uniform on ±fan_in ** -0.5, or all but the output's on ±`hidden_kernel_bound`.
     """
 
-    def convolve(parts: Sequence[Tensor], filters: int, size: int, *, use_bias: bool = False) -> Tensor:
+    def convolve(parts: Sequence[Tensor], filters: int, size: int, *, is_output: bool = False) -> Tensor:
         # Convolves the concatenation of `parts` piece by piece: widths such as 32 + 4 miss the vector kernels.
-        # The initial range is PyTorch's default, which the paper's learning rate was chosen for.
         bound = (size**2 * sum(part.shape[-1] for part in parts)) ** -0.5
+        if hidden_kernel_bound and not is_output:
+            bound = hidden_kernel_bound
         terms = [
             ReflectedConv2D(
                 filters,
                 size,
-                use_bias=use_bias,
+                use_bias=is_output,
                 kernel_initializer=keras.initializers.RandomUniform(-bound, bound, int(rng.integers(2**31))),
             )(part)
             for part in parts
@@ -59,4 +62,4 @@ def build_prior(
     with use_precision(precision):
         features = build_level(code, *widths)
     # The last layer stays in float32: bfloat16 has too few digits for 256 grey levels.
-    return keras.Model(code, convolve([features], output_channels, projection_size, use_bias=True), name="prior")
+    return keras.Model(code, convolve([features], output_channels, projection_size, is_output=True), name="prior")
