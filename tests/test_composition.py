@@ -279,3 +279,32 @@ def test_the_studio_forgets_a_cleared_resolution_and_keeps_a_thin_line_as_a_crac
     report = next(extract_archive(project).glob("*.html")).read_text()
     assert " dpi" not in report and "<th>Cracks<td>1<td>320 px" in report
     assert read_state(project)["choices"]["dpi"] is None
+
+
+@pytest.mark.parametrize("group", ["lacunae", "retouch"])
+def test_a_setting_within_a_region_changes_no_pixel_outside_it(group, restore):
+    first_manner, second_manner = {"lacunae": ("abstract", "leave"), "retouch": ("neutral", "dots")}[group]
+    first = restore(LOSS | SPECK, **{group: first_manner}).pixels
+    np.testing.assert_array_equal(restore(within=LEFT, **{group: first_manner}).pixels, first)
+    changed_mask = (restore(within=LEFT, **{group: second_manner}).pixels != first).any(axis=-1)
+    assert changed_mask[LEFT & LOSS].mean() > 0.9 and not changed_mask[~LEFT].any()
+
+
+def test_a_seed_alone_draws_other_strokes_over_the_same_fill(restore):
+    first = restore(LOSS, retouch="dots").pixels
+    variants = restore(seed=5, variants=2).variants
+    assert len({first.tobytes(), *(variant.pixels.tobytes() for variant in variants)}) == 3
+
+
+def test_a_fill_that_does_not_show_is_not_reported_as_filled(restore):
+    np.testing.assert_array_equal(restore(LOSS | SPECK, retouch="dots", strength=0).pixels, SCAN)
+    assert "changes no pixel" in read_report() and "stippled" not in read_report()
+    restore(PATCH, strength=1, lacunae="leave")
+    assert "lies in a lacuna" in read_report() and "Later fills replaced" not in read_report()
+
+
+def test_a_changed_result_cannot_be_edited_and_is_not_taken_for_original_paint(restore):
+    Image.fromarray(restore(LOSS).pixels // 2).save("result1.png")
+    with pytest.raises(dipst_tf.InputError, match="has been changed"):
+        restore(retouch="none")
+    assert restore(SPECK).record.treatment.scan.was_restored

@@ -63,7 +63,7 @@ def test_each_variant_has_a_history_that_only_force_replaces(files, dipst):
     command = f"restore painting.png mask.png {QUICK_OPTIONS} --history history"
     assert dipst(f"{command} -o out/first.png --variants 2")[0] == 0
     assert read_losses("history") != read_losses("history/variant2")
-    assert json.loads(Path("out/first.variant2.png.json").read_text())["history"] == {
+    assert json.loads(Path("out/first.variant2.png.json").read_text())["treatment"]["fills"][0]["history"] == {
         "path": "../history/variant2/losses.csv",
         "sha256": FileDigest.from_file("history/variant2/losses.csv").sha256,
     }

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+import dipst_tf
+
 RESTORE = "restore painting.png mask.png --method tv"
 OPTIMIZER = "--set steps=1 --set thin_depth=0 --set samples=1"
 
@@ -71,3 +73,18 @@ def test_a_scan_that_a_directory_of_regions_lacks_is_an_error(scans, dipst):
     status, _, messages = dipst("restore scans mask.png --within regions -o out --method tv")
     assert status == 1 and "no mask for b.png in regions" in messages
     assert [path.name for path in Path("out").glob("*.png")] == ["a.png"]
+
+
+def test_an_interrupted_history_is_replaced_by_the_same_request_alone(files):
+    def interrupt_optimizer(_):
+        if Path("logs/losses.csv").exists():
+            raise KeyboardInterrupt
+
+    options = {"overrides": {"steps": 2, "thin_depth": 0, "samples": 1}, "history": "logs"}
+    with pytest.raises(KeyboardInterrupt):
+        dipst_tf.restore("painting.png", "mask.png", progress=interrupt_optimizer, **options)
+    with pytest.raises(dipst_tf.InputError, match="already holds"):
+        dipst_tf.restore("painting.png", "mask.png", seed=1, **options)
+    assert dipst_tf.restore("painting.png", "mask.png", **options).history
+    with pytest.raises(dipst_tf.InputError, match="already holds"):
+        dipst_tf.restore("painting.png", "mask.png", **options)

@@ -26,6 +26,7 @@ _PREDICTION_PATTERN = "prediction_[0-9][0-9][0-9]_[0-9][0-9][0-9][0-9][0-9]*.png
 # Other programs write files of these names too, so ours are recognised by their first bytes.
 _SIGNATURES = {LOSSES_FILE: b"optimization,step,", "events.out.tfevents.*": b"optimization_1/total"}
 _SIGNATURE_BYTES = 4096
+_UNFINISHED_PREFIX = ".unfinished-"
 
 log = logging.getLogger(__name__)
 
@@ -34,15 +35,21 @@ def _get_variant_directory(directory: Path, variant_index: int) -> Path:
     return directory / f"variant{variant_index + 1}" if variant_index else directory
 
 
-def check_history_directory(directory: Path, inputs: Container[tuple[int, int]], *, force: bool) -> None:
-    """Refuse a `directory` that is not writable, or without `force` one that already holds a history."""
+def check_history_directory(
+    directory: Path, inputs: Container[tuple[int, int]], request_hash: str, *, force: bool
+) -> None:
+    """Refuse a `directory` that is not writable, or without `force` one that already holds a history.
+
+    The history of an interrupted run of the same request, by its `request_hash`, may be replaced.
+    """
     existing_files = _find_history_files(directory)
     for path in (directory / LOSSES_FILE, *existing_files):
         check_output(path, inputs, force=True)
     if (table_path := directory / LOSSES_FILE).exists() and table_path not in existing_files:
         text = f"{table_path} is not an optimiser's history, so it is not replaced. Choose another directory."
         raise InputError(text, code="output_foreign", parameter="history", value=directory)
-    if existing_files and not force:
+    is_interrupted = any(directory.glob(f"**/{_UNFINISHED_PREFIX}{request_hash}"))
+    if existing_files and not force and not is_interrupted:
         raise InputError(
             f"The history directory {directory} already holds {existing_files[0].relative_to(directory)}. "
             "Choose another directory, or on the command line replace its history with --force.",
@@ -67,14 +74,18 @@ def _find_history_files(directory: Path) -> list[Path]:
 
 
 @contextlib.contextmanager
-def write_history(directory: Path | None, recorder: HistoryRecorder, variant_index: int) -> Iterator[None]:
+def write_history(
+    directory: Path | None, request_hash: str, recorder: HistoryRecorder, variant_index: int
+) -> Iterator[None]:
     """Replace a variant's history in `directory`, unless that is None, with the steps that `recorder` gets."""
     if directory is None:
         yield
         return
-    with contextlib.closing(_HistoryWriter(_get_variant_directory(directory, variant_index))) as writer:
+    directory = _get_variant_directory(directory, variant_index)
+    with contextlib.closing(_HistoryWriter(directory, request_hash)) as writer:
         recorder.listener = writer.write_step
         yield
+    (directory / f"{_UNFINISHED_PREFIX}{request_hash}").unlink(missing_ok=True)
 
 
 def hash_history(
@@ -96,8 +107,8 @@ def hash_history(
 
 
 class _HistoryWriter:
-    def __init__(self, directory: Path) -> None:
-        self._directory = directory
+    def __init__(self, directory: Path, request_hash: str) -> None:
+        self._directory, self._request_hash = directory, request_hash
         self._rows: list[dict[str, float]] = []
         self._event_writer: Writer | None = None
 
@@ -124,8 +135,10 @@ class _HistoryWriter:
     def _open_event_writer(self) -> "Writer":
         from tensorboard.summary import Writer
 
-        for path in _find_history_files(self._directory):
+        for path in (*_find_history_files(self._directory), *self._directory.glob(f"{_UNFINISHED_PREFIX}*")):
             path.unlink()
+        self._directory.mkdir(parents=True, exist_ok=True)
+        (self._directory / f"{_UNFINISHED_PREFIX}{self._request_hash}").touch()
         return Writer(str(self._directory.absolute()))
 
     def _write_csv(self) -> None:

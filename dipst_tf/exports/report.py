@@ -18,7 +18,7 @@ from dipst_tf.imaging.colour import render_for_display, render_values_for_displa
 from dipst_tf.imaging.pixels import gather_pixels
 from dipst_tf.imaging.regions import Box, resize_labels
 from dipst_tf.imaging.resolution import AreaLimit
-from dipst_tf.masks.labels import LabelMap, count_labels
+from dipst_tf.masks.labels import LabelMap
 from dipst_tf.methods.history import TOTAL
 from dipst_tf.treatment.canvas import Canvas
 from dipst_tf.treatment.fill import Fill
@@ -102,16 +102,16 @@ class _FillAccount(NamedTuple):
     shown_count: int
     """Its pixels that the presentation does not hide."""
     covered_count: int
-    """Its pixels that a later fill replaced."""
+    """Those of them that a later fill replaced."""
     guide_url: str | None
     sources_url: str | None
 
 
 def _describe_fills(result: ResultData, preview: Image.Image) -> list[_FillAccount]:
-    remaining_counts = count_labels(Canvas(result.treatment, result.image).last_fill_numbers)[1:].tolist()
+    fill_numbers = Canvas(result.treatment, result.image).last_fill_numbers
     accounts = []
-    for fill, layer, remaining_count in zip(
-        result.treatment.fills, result.variants[0].layers, remaining_counts, strict=False
+    for number, (fill, layer) in enumerate(
+        zip(result.treatment.fills, result.variants[0].layers, strict=False), 1
     ):
         used_roles = fill.list_used_inputs()
         guide = fill.evidence and "guide" in used_roles and fill.evidence.decode_guide()
@@ -120,7 +120,9 @@ def _describe_fills(result: ResultData, preview: Image.Image) -> list[_FillAccou
             _FillAccount(
                 fill=fill,
                 shown_count=sum(len(patch.values) for patch in layer.patches),
-                covered_count=fill.region.pixel_count - remaining_count,
+                covered_count=sum(
+                    int((fill_numbers[box.slices][mask] > number).sum()) for box, mask, _ in layer.patches
+                ),
                 guide_url=encode_data_url(guide, "JPEG") if guide else None,
                 sources_url=encode_data_url(_render_guidance_sources(preview, sources), "JPEG")
                 if sources

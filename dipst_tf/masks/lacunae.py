@@ -38,4 +38,5 @@ def find_lacunae(
         damage_mask = damage_mask & (~crack_mask | dilate_disk(core_mask, core_radius))
     crack_radius = min(_CRACK_RADIUS + margin, core_radius)
     wide_mask = select_seeded_components(~dilate_disk(~damage_mask, crack_radius), core_mask)
-    return damage_mask & dilate_disk(wide_mask, crack_radius + max(_CORNER_REACH, crack_radius // 2))
+    near_mask = damage_mask & dilate_disk(wide_mask, crack_radius + max(_CORNER_REACH, crack_radius // 2))
+    return select_seeded_components(near_mask, wide_mask)  # without the specks beside it

@@ -38,10 +38,8 @@ from dipst_tf.treatment.inpainting import compute_fill
 from dipst_tf.treatment.parts import FileDigest, Mask, Notice, Part, decode_values, encode_values
 from dipst_tf.treatment.presentation import (
     AUTOMATIC,
-    Manner,
     Presentation,
     PresentationOptions,
-    Strength,
     get_manner_option,
 )
 from dipst_tf.treatment.renderer import Renderer
@@ -347,7 +345,7 @@ class _Chain:
                 treatment = treatment.replace(
                     labels=Survey(damage={UNCLASSIFIED_NAME: fill.rim}),
                     fills=(fill,),
-                    presentation=_build_pass_presentation(item, masks),
+                    presentation=_PassPresentation.from_pass(item, masks),
                 )
                 untrusted_mask[hole_mask] = bool(item.retouch) or item.strength < 1
                 untrusted_mask |= masks.lacuna.read(self._frame)
@@ -486,18 +484,23 @@ def _select_manner_option(item: _Pass, manner: str | None, default: str | None) 
     return {name: getattr(item, name) or default} if name else {}
 
 
-def _build_pass_presentation(item: _Pass, masks: _PassMasks) -> Presentation:
-    """Return the presentation of one pass alone, whose lacunae are those that it stored."""
-    names = (
-        (item.retouch, None),
-        (item.lacunae if masks.lacuna and item.lacunae != "leave" else None, masks.lacuna),
-    )
-    manners = [
-        Manner.model_validate({"name": name, "region": region} | _select_manner_option(item, name, None))
-        for name, region in names
-        if name
-    ]
-    return Presentation(retouch=tuple(manners), strength=(Strength(amount=item.strength),), seed=item.seed)
+class _PassPresentation(Presentation, frozen=True):
+    """The presentation of one pass alone, whose lacunae are those that it stored."""
+
+    stored_lacunae: Mask
+
+    def _find_lacunae(self, canvas: Canvas, filled_mask: np.ndarray) -> np.ndarray:
+        return filled_mask & self.stored_lacunae.read(canvas.frame)
+
+    @classmethod
+    def from_pass(cls, item: _Pass, masks: _PassMasks) -> "_PassPresentation":
+        manners = {
+            group: [{"name": name} | _select_manner_option(item, name, None)]
+            for group, name in {"retouch": item.retouch, "lacunae": item.lacunae}.items()
+            if name
+        }
+        fields = {"strength": [{"amount": item.strength}], "seed": item.seed, "stored_lacunae": masks.lacuna}
+        return cls.model_validate(manners | fields)
 
 
 def find_unlisted_sidecars(

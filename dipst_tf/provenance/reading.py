@@ -111,7 +111,7 @@ def open_treatment(
         if after:
             text = f"{after} is the record of another scan than the {image.name}."
             raise InputError(text, code="record_of_other_scan", parameter="after", value=after)
-    if was_restored := is_reconstruction(image.metadata):
+    if was_restored := is_reconstruction(image.metadata) or bool(record and not is_scan):
         log.warning(
             "The %s is itself a reconstruction, and which of its pixels are fills is not known.", image.name
         )

@@ -33,20 +33,29 @@ _Drawer = Callable[[Box], np.ndarray]
 
 
 def list_manner_tiles(
-    presentation: "Presentation", manner: "Manner", mask: np.ndarray, canvas: Canvas, below: Picture
+    presentation: "Presentation",
+    manner: "Manner",
+    mask: np.ndarray,
+    shown_mask: np.ndarray,
+    canvas: Canvas,
+    below: Picture,
 ) -> Iterator[LazyPatch]:
-    """Yield the tiles that show `manner`, whose width is in pixels, at the True pixels of `mask` (H, W)."""
+    """Yield the tiles of `manner`, whose width is in pixels.
+
+    It is drawn over all True pixels of `mask` (H, W) and cut to `shown_mask`, so a region's edge changes no stroke
+    or tone on either side.
+    """
     seed = canvas.fills[0].settings["seed"] if presentation.seed is None else presentation.seed
     has_forms = manner.name not in ("neutral", "abstract")
     fill_numbers = canvas.last_fill_numbers if has_forms else _number_whole_losses(mask, canvas)
 
     def render_tile(box: Box, number: int, picture: Picture, get_drawer: Callable[[], _Drawer]) -> Patch:
-        tile_mask = mask[box.slices] & (fill_numbers[box.slices] == number)
+        tile_mask = shown_mask[box.slices] & (fill_numbers[box.slices] == number)
         patch = Patch(box, tile_mask, picture.render(box)[tile_mask])
         return patch.replace_colours(get_drawer()(box)[tile_mask], canvas.encoding) if tile_mask.any() else patch
 
     for number, fill in enumerate(canvas.fills, 1):
-        if not (mask[fill.region.box.slices] & (fill_numbers[fill.region.box.slices] == number)).any():
+        if not (shown_mask[fill.region.box.slices] & (fill_numbers[fill.region.box.slices] == number)).any():
             continue
         picture = canvas.undo_later_fills(below, number)
         if has_forms:

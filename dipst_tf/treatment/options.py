@@ -42,7 +42,7 @@ def get_declaration(field: FieldInfo) -> Declaration | None:
     return next((item for item in field.metadata if isinstance(item, Declaration)), None)
 
 
-class Options(pydantic.BaseModel, frozen=True, arbitrary_types_allowed=True, extra="forbid"):
+class Options(pydantic.BaseModel, frozen=True, arbitrary_types_allowed=True, extra="forbid", defer_build=True):
     """A group of options. A value that is out of range raises an InputError that names it."""
 
     def __init__(self, **values: Any) -> None:

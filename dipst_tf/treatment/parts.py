@@ -17,7 +17,7 @@ from dipst_tf.imaging.files import ImageSource
 from dipst_tf.imaging.regions import Box, find_bounding_box
 
 
-class Part(pydantic.BaseModel, frozen=True):
+class Part(pydantic.BaseModel, frozen=True, defer_build=True):
     """An immutable part of a document."""
 
     def replace(self, **fields: Any) -> Self:

@@ -1,6 +1,5 @@
 """The step that gives each filled pixel its manner. It always starts from the imitative fill."""
 
-import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
@@ -12,6 +11,7 @@ from dipst_tf.imaging.colour import parse_colour
 from dipst_tf.imaging.resolution import Length
 from dipst_tf.masks.labels import CRACKS
 from dipst_tf.masks.lacunae import compute_default_lacuna_size, find_lacunae
+from dipst_tf.masks.pass_masks import unite_masks
 from dipst_tf.retouching.stroke_width import compute_stroke_width
 from dipst_tf.treatment.canvas import Canvas
 from dipst_tf.treatment.options import Fraction, Options, declare_option
@@ -147,11 +147,11 @@ class Presentation(Step, frozen=True):
         if options.strength is not None:
             strength = Strength(amount=options.strength, region=edit.fill_region)
             step = step.replace(strength=_add_setting(step.strength, strength, is_default=options.strength == 1))
-        if edit.source and "neutral" not in (options.retouch, options.lacunae):
+        if edit.source and all(manner.name != "neutral" for manner in step.retouch + step.lacunae):
             raise make_inapplicable_error("source", "without a mask, only a neutral tone takes texture from it")
         if not step.retouch and not step.lacunae:
             step = step.replace(seed=None, source=None)
-        elif named_groups:
+        else:
             step = step.replace(
                 seed=step.seed if edit.seed is None else edit.seed, source=edit.source or step.source
             )
@@ -185,37 +185,47 @@ class Presentation(Step, frozen=True):
 
         fixed = self.fix_stroke_widths(canvas)
         filled_mask = other_mask = canvas.last_fill_numbers > 0
-        assignments, notices = [], []
-        for manner, mask in _split_pixels(fixed.lacunae, self._find_lacunae(canvas, filled_mask), canvas):
+        strengths = [item for item in _split_pixels(self.strength, filled_mask, canvas) if item[0].amount < 1]
+        hidden_masks = [mask for strength, mask in strengths if not strength.amount]
+        lacuna_mask = self._find_lacunae(canvas, filled_mask)
+        assignments, texts = [], {}
+        for manner, mask in _split_pixels(fixed.lacunae, lacuna_mask, canvas):
             if not manner.is_imitative:
                 assignments.append((manner, mask, True))
                 other_mask = other_mask & ~mask
         if self.lacunae and not assignments:
-            text = f"No filled loss is wider than {self._get_lacuna_size(canvas):g} pixels, so none is a lacuna."
-            notices.append(Notice(code="no_lacunae", text=text))
+            texts["no_lacunae"] = (
+                f"No filled loss is wider than {self._get_lacuna_size(canvas):g} pixels, so none is a lacuna."
+            )
+        last_region = canvas.fills[-1].region if len(canvas.fills) > 1 else Mask()
+        if last_region and not other_mask[last_region.box.slices][last_region.read(last_region.box)].any():
+            texts["fill_in_lacuna"] = "The last fill lies in a lacuna, so it shows only if lacunae are imitated."
         for manner, mask in _split_pixels(fixed.retouch, other_mask, canvas):
             if not manner.is_imitative:
                 assignments.append((manner, mask, False))
         if self.retouch and all(is_lacuna for *_, is_lacuna in assignments):
-            notices.append(
-                Notice(code="nothing_retouched", text="There is no fill for the retouching to apply to.")
-            )
+            texts["nothing_retouched"] = "There is no fill for the retouching to apply to."
 
+        hidden_masks += [mask for manner, mask, _ in assignments if manner.name == "leave"]
+        if (hidden_mask := unite_masks(*hidden_masks)) is not None:
+            assignments = [
+                (manner, shown_mask, is_lacuna)
+                for manner, mask, is_lacuna in assignments
+                if (shown_mask := mask if manner.name == "leave" else mask & ~hidden_mask).any()
+            ]
+            strengths = [(item, mask & ~hidden_mask if item.amount else mask) for item, mask in strengths]
         tiles: list[LazyPatch] = []
-        hidden_mask = None
-        for manner, mask, _ in assignments:
-            if manner.name == "leave":
-                hidden_mask = mask if hidden_mask is None else hidden_mask | mask
-            else:
-                tiles += list_manner_tiles(self, manner, mask, canvas, below)
+        for manner, mask, is_lacuna in assignments:
+            if manner.name != "leave":
+                tiles += list_manner_tiles(
+                    self, manner, lacuna_mask if is_lacuna else other_mask, mask, canvas, below
+                )
         retouched = below.add_layer(Layer("manners", list(tiles)))
-        shown_mask = filled_mask if hidden_mask is None else filled_mask & ~hidden_mask
-        blend_counts = []
-        for strength, mask in _split_pixels(self.strength, shown_mask, canvas):
-            if strength.amount < 1:
-                tiles += list_blended_tiles(strength.amount, mask, canvas, retouched)
-                blend_counts.append((strength.amount, int(np.count_nonzero(mask))))
-        outcome = _describe_presentation(assignments, blend_counts).replace(notices=tuple(notices))
+        for strength, mask in strengths:
+            tiles += list_blended_tiles(strength.amount, mask, canvas, retouched) if strength.amount else []
+        outcome = _describe_presentation(assignments, strengths).replace(
+            notices=tuple(Notice(code=code, text=text) for code, text in texts.items())
+        )
         # More threads would only add memory.
         return Layer("Presentation", tiles, hidden_mask, lambda _: outcome, thread_count=2)
 
@@ -254,7 +264,7 @@ def _set_manner_option(
 
 
 def _describe_presentation(
-    assignments: Sequence[tuple[Manner, np.ndarray, bool]], blend_counts: Sequence[tuple[float, int]]
+    assignments: Sequence[tuple[Manner, np.ndarray, bool]], strengths: Sequence[tuple[Strength, np.ndarray]]
 ) -> Outcome:
     """`assignments` holds each manner with its pixels, and whether they are lacunae."""
     labels, account, total_count = [], [], 0
@@ -270,13 +280,17 @@ def _describe_presentation(
             account.append(
                 f"So that they can be told from the original, {pixel_count:,} filled pixels were {text}."
             )
-    for amount, pixel_count in blend_counts:
-        total_count = max(total_count, pixel_count)
-        labels.append(f"at {amount:.0%} strength")
-        account.append(f"In {pixel_count:,} pixels the damage was toned down by {amount:.0%}, and not removed.")
+    for strength, mask in strengths:
+        if pixel_count := int(np.count_nonzero(mask)):
+            total_count = max(total_count, pixel_count * bool(strength.amount))
+            labels.append(f"at {strength.amount:.0%} strength")
+            effect = (
+                f"toned down by {strength.amount:.0%}, and not removed" if strength.amount else "left as it is"
+            )
+            account.append(f"In {pixel_count:,} pixels the damage was {effect}.")
     return Outcome(
         pixel_count=total_count,
         label=", ".join(dict.fromkeys(labels)),
         account=tuple(account),
-        regions={text: Mask.from_array(functools.reduce(np.logical_or, masks)) for text, masks in regions.items()},
+        regions={text: Mask.from_array(unite_masks(*masks)) for text, masks in regions.items()},
     )

@@ -34,7 +34,7 @@ export const describeScreen = () => ({
   result: connection.state.selected ?? 0,
   proposal: connection.state.proposal?.revision ?? "",
   sensitivity: scene.sensitivity,
-  amount: scene.fading,
+  amount: scene.fading ?? 0,
 });
 
 /** Drops the stroke that is being drawn, and returns whether there was one. */
