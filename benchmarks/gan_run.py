@@ -19,7 +19,8 @@ scalars: dict[str, dict[int, float]] = collections.defaultdict(dict)
 for path in sorted((arguments.run / "tensorboard").iterdir()):
     for event in EventFileLoader(str(path)).Load():
         for value in event.summary.value:
-            scalars[value.tag][event.step] = float(make_ndarray(value.tensor))
+            if value.tag != "validation/samples":  # an image
+                scalars[value.tag][event.step] = float(make_ndarray(value.tensor))
 
 
 def select_values(tag: str, last: int) -> np.ndarray:
