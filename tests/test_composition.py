@@ -308,3 +308,8 @@ def test_a_changed_result_cannot_be_edited_and_is_not_taken_for_original_paint(r
     with pytest.raises(dipst_tf.InputError, match="has been changed"):
         restore(retouch="none")
     assert restore(SPECK).record.treatment.scan.was_restored
+
+
+def test_a_lacuna_whose_centre_is_margin_has_its_number(restore):
+    restore(LOSS & ~make_hole_mask(*SHAPE, np.s_[78:82, 78:82]), grow=3, lacunae="neutral")
+    assert "Number 1 on the damage map" in read_report()

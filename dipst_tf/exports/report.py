@@ -136,7 +136,17 @@ def _list_areas(region: Mask, measurements: Measurements) -> list[Area]:
     """Measure each component of `region`, and give it the number of the damage map's area that holds it."""
     label_map = LabelMap.from_mask(region.read(Box(0, 0, *measurements.label_map.values.shape)))
     areas = measure_damage(label_map, measurements.resolution, AreaLimit(0)).areas
-    return [area._replace(number=measurements.find_area_number(area.x, area.y)) for area in areas]
+    damage_mask = label_map.damage_mask & measurements.label_map.damage_mask
+
+    def find_number(area: Area) -> int | None:
+        """Use the nearest damaged pixel, since the area's own point may lie in a margin."""
+        box = Box(0, 0, area.height, area.width).translate(area.top, area.left)
+        if not len(points := np.argwhere(damage_mask[box.slices]) + box[:2]):
+            return None
+        y, x = points[abs(points - (area.y, area.x)).sum(axis=1).argmin()].tolist()
+        return measurements.find_area_number(x, y)
+
+    return [area._replace(number=find_number(area)) for area in areas]
 
 
 def _render_fill_layer(fill: np.ndarray, filled_mask: np.ndarray) -> Image.Image:

@@ -71,7 +71,7 @@ class FileDigest(Part, frozen=True):
 
     @property
     def name(self) -> str:
-        return (self.path or "given in memory").replace("\\", "/").rpartition("/")[2]
+        return (self.path or "an array").replace("\\", "/").rpartition("/")[2]
 
     def find_file(self) -> Path | None:
         """Return the file at `path`, which must be absolute, unless it has gone or changed."""
