@@ -76,7 +76,8 @@ def test_the_record_names_the_version_that_answered_and_redo_requests_it(version
         assert dipst(f"restore scans mask.png -o out --server {address}")[0] == 0
         assert "Skipped" in dipst(f"restore scans mask.png -o out --server {address}")[2]
         assert dipst(f"redo out/painting.png.json --server {address}")[0] == 0
-    assert json.loads((files / "out/painting.png.json").read_text())["settings"]["server_version"] == version
+    (fill,) = json.loads((files / "out/painting.png.json").read_text())["treatment"]["fills"]
+    assert fill["settings"]["server_version"] == version
     assert [(spec.HasField("version"), spec.version.value) for spec in specs] == [(False, 0), (True, version)]
 
 

@@ -93,7 +93,7 @@ def test_the_scan_as_its_own_guide_corrects_a_stain_beside_an_earlier_retouching
     Image.fromarray(stained).save("scan.png")
     beside = make_hole_mask(128, 128, np.s_[55:75, 90:110]) & ~stain
     dipst_tf.restore("scan.png", beside, retouch="dots").save("first.png")
-    fill = dipst_tf.restore("first.png", stain, guide="scan.png").pixels
+    fill = dipst_tf.restore("first.png", stain, guide="scan.png", retouch="none", within=stain).pixels
     assert compute_mean_error(fill, truth, stain) < compute_mean_error(stained, truth, stain) / 5
 
 

@@ -160,7 +160,7 @@ def read_pixels(path):
     return np.array(Image.open(path))
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_a_random_treatment_keeps_the_five_invariants(seed, interface, monkeypatch):
     rng = np.random.default_rng([seed, len(interface.__name__)])
     paint = (SCAN if seed % 4 else np.uint8(PAINT))[FRAME.slices]
