@@ -121,7 +121,7 @@ class Outputs(NamedTuple):
         existing_paths = {path for path in (*self.image_paths[1:], *self.sidecar_paths) if path.exists()}
         if existing_paths and (other_paths := existing_paths - find_unmodified_sidecars(self.result_path)):
             for path in sorted(other_paths):
-                if not find_other_users(path, self.result_path, with_inputs=False):
+                if not find_dependent_results(path, self.result_path, with_inputs=False):
                     cause = f"{path} has been changed, or was not written with {self.result_path.name}."
                     raise make_output_error(
                         path, f"{cause} Move it away, or choose another name.", "output_changed"
@@ -159,16 +159,16 @@ def find_unmodified_sidecars(result_path: Path) -> set[Path]:
     }
 
 
-def find_other_users(path: Path, result_path: Path, *, with_inputs: bool = True) -> list[Path]:
+def find_dependent_results(path: Path, result_path: Path, *, with_inputs: bool = True) -> list[Path]:
     """Return the other results beside `result_path` that have the file at `path` as a sidecar or an input."""
     variant_paths = get_variant_paths(result_path, MAX_VARIANT_COUNT)
-    key, users = (path.name, FileDigest.from_file(path).sha256), []
+    key, dependent_paths = (path.name, FileDigest.from_file(path).sha256), []
     for record_path in path.parent.glob("*.*.json"):
         if (other_path := record_path.with_suffix("")) not in variant_paths and other_path.is_file():
             status = record_path.stat()
             sidecars, inputs = _list_recorded_files(record_path.resolve(), status.st_size, status.st_mtime_ns)
-            users += [other_path] * (key in sidecars or (with_inputs and path.resolve() in inputs))
-    return users
+            dependent_paths += [other_path] * (key in sidecars or (with_inputs and path.resolve() in inputs))
+    return dependent_paths
 
 
 @functools.cache

@@ -94,8 +94,7 @@ class ResultData:
     def build_treated_labels(self) -> LabelMap:
         """Return the kinds of all filled pixels, and the exclusions. A margin has the kind that it widens."""
         labels, filled_mask = Canvas(self.treatment, self.image).read_labels(), self.filled_mask
-        margin = max((fill.options.get("grow", 0) for fill in self.treatment.fills), default=0)
-        kinds = labels.dilate_damage(margin).select_pixels(filled_mask)
+        kinds = labels.dilate_damage(self.treatment.max_margin).select_pixels(filled_mask)
         return LabelMap.from_mask(filled_mask).add_damage(kinds).exclude_pixels(labels.excluded_mask)
 
     def split_variants(self) -> Iterator["ResultData"]:

@@ -14,7 +14,7 @@ from dipst_tf.core.errors import make_output_error
 from dipst_tf.exports.paths import (
     OutputOptions,
     Outputs,
-    find_other_users,
+    find_dependent_results,
     find_unmodified_sidecars,
     get_fill_path,
     get_layers_path,
@@ -69,7 +69,7 @@ def write_result(result: ResultData, path: Path, options: OutputOptions, *, forc
         other_paths = [
             other
             for other in list_existing_sidecars(path)
-            if other.name not in written_names and not find_other_users(other, path)
+            if other.name not in written_names and not find_dependent_results(other, path)
         ]
         batch.paths_to_remove = [
             other for other in other_paths if other in outdated_paths and not get_file_ids([other]) & input_ids
@@ -86,8 +86,10 @@ def _check_shared_sidecars(path: Path, sidecars: list[FileDigest]) -> None:
     for sidecar in sidecars:
         sidecar_path = path.with_name(sidecar.name)
         is_changed = sidecar_path.is_file() and FileDigest.from_file(sidecar_path).sha256 != sidecar.sha256
-        if is_changed and (users := find_other_users(sidecar_path, path)):
-            text = f"{sidecar_path} also belongs to {users[0]}, so it is not replaced. Choose another name."
+        if is_changed and (dependent_paths := find_dependent_results(sidecar_path, path)):
+            text = (
+                f"{sidecar_path} also belongs to {dependent_paths[0]}, so it is not replaced. Choose another name."
+            )
             raise make_output_error(sidecar_path, text, "output_shared")
 
 

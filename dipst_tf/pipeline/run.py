@@ -36,7 +36,6 @@ def run_and_save(
     request: Request, output: Path, options: OutputOptions, *, force: bool, progress: ProgressCallback
 ) -> Restoration:
     """Run `request` and write its result to `output`. The outputs are checked before any work starts."""
-    request.check_method()
     outputs = request.list_outputs(output, options)
     outputs.check_paths(get_file_ids(request.input_paths), force=force)
     result = run(request, progress, outputs, replace_history=force)

@@ -68,6 +68,11 @@ class Treatment(Part, frozen=True):
     def steps(self) -> dict[str, Step]:
         return {name: getattr(self, name) for name in self.get_step_types()}
 
+    @property
+    def max_margin(self) -> int:
+        """The most pixels by which a fill widened its marks."""
+        return max((fill.options.get("grow", 0) for fill in self.fills), default=0)
+
     def edit_steps(self, options: Any, edit: Edit) -> "Treatment":
         """Return the treatment with the given `options` in place of each step's own."""
         return self.replace_steps(**{name: step.edit(options, edit) for name, step in self.steps.items()})

@@ -237,7 +237,7 @@ class Presentation(Step, frozen=True):
         if not self.lacunae:
             return filled_mask
         labels = canvas.read_labels()
-        margin = max((fill.options.get("grow", 0) for fill in canvas.fills), default=0)
+        margin = canvas.treatment.max_margin
         damage_mask, crack_mask = labels.damage_mask | filled_mask, labels.dilate_damage(margin).values == CRACKS
         return filled_mask & find_lacunae(damage_mask, self._get_lacuna_size(canvas), crack_mask, margin)
 
